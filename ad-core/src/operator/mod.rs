@@ -1,0 +1,1 @@
+//! Symmetric linear operators, and solvers that need only their products.

@@ -1,0 +1,1 @@
+//! The error of one matrix as an approximation of another.

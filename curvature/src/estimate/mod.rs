@@ -1,0 +1,1 @@
+//! Traces, diagonals, norms and spectra from products.

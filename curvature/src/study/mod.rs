@@ -1,0 +1,1 @@
+//! The Hessian-vs-GGN study.

@@ -1,0 +1,3 @@
+//! The `curvlab` program.
+
+fn main() {}
