@@ -6,6 +6,8 @@
 pub mod cli;
 #[cfg(feature = "cli")]
 pub mod io;
+#[cfg(doctest)]
+mod manual;
 #[cfg(feature = "cli")]
 pub mod plot;
 #[cfg(feature = "cli")]

@@ -1,0 +1,1 @@
+//! Compiles and runs the manual's code as doctests. Each page has one line here.
