@@ -9,3 +9,4 @@ pub mod validate;
 
 pub use error::{Error, Result};
 pub use ndarray;
+pub use operator::LinearOperator;

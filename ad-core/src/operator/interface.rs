@@ -1,0 +1,134 @@
+//! The operator trait, and its implementations for matrices and pointers.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2, s};
+
+use crate::{Result, validate};
+
+/// A symmetric matrix A, known by its products A v.
+///
+/// Only [`dim`](Self::dim) and [`apply`](Self::apply) are required. An operator with structure overrides the
+/// others to make them faster.
+pub trait LinearOperator: Sync {
+    /// The number of rows, which is also the number of columns.
+    fn dim(&self) -> usize;
+
+    /// The product A v.
+    fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>>;
+
+    /// One product for each row: row i of the result is A times row i of `vectors`.
+    fn apply_rows(&self, vectors: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+        validate::shape("vectors", vectors.shape(), &[vectors.nrows(), self.dim()])?;
+        let mut products = Array2::zeros(vectors.raw_dim());
+        for (v, mut row) in vectors.rows().into_iter().zip(products.rows_mut()) {
+            let product = self.apply(&v)?;
+            validate::shape("the operator's product", product.shape(), v.shape())?;
+            row.assign(&product);
+        }
+        Ok(products)
+    }
+
+    /// The whole matrix. Past the memory limit it is refused before anything is allocated.
+    fn to_dense(&self) -> Result<Array2<f64>> {
+        let mut dense = dense_zeros(self.dim())?;
+        for_unit_vectors(self, |rows, products| dense.slice_mut(s![rows, ..]).assign(products))?;
+        Ok(dense)
+    }
+
+    /// The exact diagonal. Unless the operator has a faster way, it takes one product for each entry.
+    fn diagonal(&self) -> Result<Array1<f64>> {
+        let mut diagonal = Array1::zeros(self.dim());
+        for_unit_vectors(self, |rows, products| {
+            diagonal.slice_mut(s![rows.clone()]).assign(&products.slice(s![.., rows]).diag());
+        })?;
+        Ok(diagonal)
+    }
+
+    /// Roughly the floating-point operations in one product, for choosing between exact and estimated results.
+    fn product_flops(&self) -> f64 {
+        2.0 * (self.dim() as f64).powi(2)
+    }
+
+    /// Roughly the floating-point operations in [`to_dense`](Self::to_dense).
+    fn dense_flops(&self) -> f64 {
+        self.dim() as f64 * self.product_flops()
+    }
+}
+
+/// A square matrix of zeros, if it is within the memory limit.
+pub(super) fn dense_zeros(dim: usize) -> Result<Array2<f64>> {
+    let alternatives = "use its products, its diagonal, or a block-diagonal or low-rank form";
+    validate::fits(&format!("a dense {dim} × {dim} matrix"), &[dim, dim], alternatives)?;
+    Ok(Array2::zeros((dim, dim)))
+}
+
+/// Visits the matrix a few rows at a time, as products with unit vectors.
+fn for_unit_vectors<A: LinearOperator + ?Sized>(
+    operator: &A,
+    mut visit: impl FnMut(Range<usize>, &Array2<f64>),
+) -> Result<()> {
+    let dim = operator.dim();
+    let batch = ((1 << 21) / dim.max(1)).clamp(1, 128);
+    for start in (0..dim).step_by(batch) {
+        let rows = start..dim.min(start + batch);
+        let mut units = Array2::zeros((rows.len(), dim));
+        units.slice_mut(s![.., rows.clone()]).diag_mut().fill(1.0);
+        let products = operator.apply_rows(&units)?;
+        validate::shape("the operator's products", products.shape(), units.shape())?;
+        visit(rows, &products);
+    }
+    Ok(())
+}
+
+macro_rules! operator_for_matrices {
+    ($($matrix:ty),*) => {$(
+        impl LinearOperator for $matrix {
+            fn dim(&self) -> usize {
+                self.nrows()
+            }
+
+            fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+                validate::shape("vector", v.shape(), &[self.nrows()])?;
+                Ok(self.dot(v))
+            }
+        }
+    )*};
+}
+operator_for_matrices!(Array2<f64>, ArrayView2<'_, f64>);
+
+macro_rules! operator_for_pointers {
+    ($($pointer:ty $(where T: $bound:ident)?),*) => {$(
+        impl<T: LinearOperator + ?Sized $(+ $bound)?> LinearOperator for $pointer {
+            fn dim(&self) -> usize {
+                (**self).dim()
+            }
+
+            fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+                (**self).apply(v)
+            }
+
+            fn apply_rows(&self, vectors: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+                (**self).apply_rows(vectors)
+            }
+
+            fn to_dense(&self) -> Result<Array2<f64>> {
+                (**self).to_dense()
+            }
+
+            fn diagonal(&self) -> Result<Array1<f64>> {
+                (**self).diagonal()
+            }
+
+            fn product_flops(&self) -> f64 {
+                (**self).product_flops()
+            }
+
+            fn dense_flops(&self) -> f64 {
+                (**self).dense_flops()
+            }
+        }
+    )*};
+}
+operator_for_pointers!(&T, Box<T>, Arc<T> where T: Send);
