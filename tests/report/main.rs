@@ -1,0 +1,4 @@
+//! Figures, tables and the HTML reports.
+#![cfg(feature = "cli")]
+
+mod plot;
