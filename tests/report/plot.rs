@@ -98,7 +98,7 @@ fn bad_input_is_refused_by_name() {
     assert!(refusal(Plot::new("", "x", Scale::categories(0..65))).contains("limit"));
     assert!(refusal(HeatMap::new("", &array![[f64::NAN]])).contains("NaN"));
     assert!(refusal(HeatMap::new("", &Array2::zeros((0, 3)))).contains("empty"));
-    assert!(Figure::new([plot(); 0]).to_svg().is_err());
+    assert!(Figure::new(Vec::<Plot>::new()).to_svg().is_err());
 }
 
 #[test]
