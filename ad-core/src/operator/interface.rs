@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2, s};
 
+use crate::linalg::product::require_finite_result;
+use crate::linalg::symmetry::require_square;
+use crate::linalg::{matmul, matvec, require_symmetric};
 use crate::{Result, validate};
 
 /// A symmetric matrix A, known by its products A v.
@@ -23,9 +26,7 @@ pub trait LinearOperator: Sync {
         validate::shape("vectors", vectors.shape(), &[vectors.nrows(), self.dim()])?;
         let mut products = Array2::zeros(vectors.raw_dim());
         for (v, mut row) in vectors.rows().into_iter().zip(products.rows_mut()) {
-            let product = self.apply(&v)?;
-            validate::shape("the operator's product", product.shape(), v.shape())?;
-            row.assign(&product);
+            row.assign(&checked_product(self, &v)?);
         }
         Ok(products)
     }
@@ -57,8 +58,29 @@ pub trait LinearOperator: Sync {
     }
 }
 
-/// A square matrix of zeros, if it is within the memory limit.
-pub(super) fn dense_zeros(dim: usize) -> Result<Array2<f64>> {
+/// [`LinearOperator::apply`], for an algorithm that takes anyone's operator: a product of the wrong length, or
+/// one that is not finite, is an error.
+pub fn checked_product<A: LinearOperator + ?Sized>(operator: &A, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+    validate::shape("vector", v.shape(), &[operator.dim()])?;
+    let product = operator.apply(v)?;
+    validate::shape("the operator's product", product.shape(), v.shape())?;
+    require_finite_result("the operator's product", &product, &[])?;
+    Ok(product)
+}
+
+/// [`checked_product`] for [`LinearOperator::apply_rows`].
+pub fn checked_products<A: LinearOperator + ?Sized>(
+    operator: &A,
+    vectors: &ArrayRef2<f64>,
+) -> Result<Array2<f64>> {
+    let products = operator.apply_rows(vectors)?;
+    validate::shape("the operator's products", products.shape(), vectors.shape())?;
+    require_finite_result("the operator's product", &products, &[])?;
+    Ok(products)
+}
+
+/// A square matrix of zeros for [`LinearOperator::to_dense`] to fill, if it is within the memory limit.
+pub fn dense_zeros(dim: usize) -> Result<Array2<f64>> {
     let alternatives = "use its products, its diagonal, or a block-diagonal or low-rank form";
     validate::fits(&format!("a dense {dim} × {dim} matrix"), &[dim, dim], alternatives)?;
     Ok(Array2::zeros((dim, dim)))
@@ -75,9 +97,7 @@ fn for_unit_vectors<A: LinearOperator + ?Sized>(
         let rows = start..dim.min(start + batch);
         let mut units = Array2::zeros((rows.len(), dim));
         units.slice_mut(s![.., rows.clone()]).diag_mut().fill(1.0);
-        let products = operator.apply_rows(&units)?;
-        validate::shape("the operator's products", products.shape(), units.shape())?;
-        visit(rows, &products);
+        visit(rows, &checked_products(operator, &units)?);
     }
     Ok(())
 }
@@ -90,8 +110,28 @@ macro_rules! operator_for_matrices {
             }
 
             fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
-                validate::shape("vector", v.shape(), &[self.nrows()])?;
-                Ok(self.dot(v))
+                require_square("matrix", self)?;
+                matvec(self, v)
+            }
+
+            fn apply_rows(&self, vectors: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+                require_square("matrix", self)?;
+                matmul(vectors, &self.t())
+            }
+
+            fn to_dense(&self) -> Result<Array2<f64>> {
+                require_symmetric("matrix", self)?;
+                Ok(self.as_standard_layout().into_owned())
+            }
+
+            fn diagonal(&self) -> Result<Array1<f64>> {
+                require_square("matrix", self)?;
+                validate::finite("the matrix's diagonal", &self.diag())?;
+                Ok(self.diag().to_owned())
+            }
+
+            fn dense_flops(&self) -> f64 {
+                self.len() as f64
             }
         }
     )*};

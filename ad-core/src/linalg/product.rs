@@ -1,0 +1,167 @@
+//! Matrix products: one sequential kernel, and its division between threads.
+
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::reborrow::ReborrowMut;
+use faer::{Accum, MatMut, MatRef, Par};
+use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis};
+
+use super::symmetry::mirror_lower;
+use super::view::{as_faer, as_faer_mut};
+use crate::{Error, Result, validate};
+
+/// Below this many multiply-adds, handing half of the work to another thread costs more than it saves.
+pub(super) const THREADED_WORK: usize = 1 << 21;
+/// Blocks of this side keep the kernel near its peak rate.
+const BLOCK: usize = 512;
+/// A product that is worth threading is halved at least this many times, even into blocks below [`BLOCK`].
+const LEAST_SPLITS: u32 = 2;
+
+/// `dst (+)= alpha · lhs · rhs` on the calling thread. Every general product in the library ends here.
+pub(crate) fn gemm(dst: MatMut<f64>, accum: Accum, lhs: MatRef<f64>, rhs: MatRef<f64>, alpha: f64) {
+    faer::linalg::matmul::matmul(dst, accum, lhs, rhs, alpha, Par::Seq);
+}
+
+/// [`gemm`] for the lower triangle of a square `dst` alone, at half of the cost.
+pub(crate) fn gemm_lower(dst: MatMut<f64>, accum: Accum, lhs: MatRef<f64>, rhs: MatRef<f64>, alpha: f64) {
+    use BlockStructure::{Rectangular, TriangularLower};
+    triangular::matmul(dst, TriangularLower, accum, lhs, Rectangular, rhs, Rectangular, alpha, Par::Seq);
+}
+
+/// [`gemm`], with blocks of the output shared between threads.
+pub(crate) fn threaded_gemm(dst: MatMut<f64>, accum: Accum, lhs: MatRef<f64>, rhs: MatRef<f64>, alpha: f64) {
+    split_gemm(dst, accum, lhs, rhs, alpha, 0);
+}
+
+fn split_gemm(
+    mut dst: MatMut<f64>,
+    accum: Accum,
+    lhs: MatRef<f64>,
+    rhs: MatRef<f64>,
+    alpha: f64,
+    depth: u32,
+) {
+    let (m, n, k) = (dst.nrows(), dst.ncols(), lhs.ncols());
+    // A thin product is bound by memory: reading an entry costs about four multiply-adds.
+    let work = k.saturating_mul(m * n + 4 * (m + n));
+    let side = m.max(n);
+    if work < THREADED_WORK || (side <= BLOCK && depth >= LEAST_SPLITS) {
+        return gemm(dst, accum, lhs, rhs, alpha);
+    }
+    let half = |dst: MatMut<f64>, accum, lhs: MatRef<f64>, rhs: MatRef<f64>| {
+        split_gemm(dst, accum, lhs, rhs, alpha, depth + 1)
+    };
+    if side <= BLOCK && k > 16 * side {
+        // Halving a small output would read one of the long factors twice.
+        let ((lhs_0, lhs_1), (rhs_0, rhs_1)) = (lhs.split_at_col(k / 2), rhs.split_at_row(k / 2));
+        let mut second = Array2::zeros((m, n));
+        rayon::join(
+            || half(dst.rb_mut(), accum, lhs_0, rhs_0),
+            || half(as_faer_mut(&mut second), Accum::Replace, lhs_1, rhs_1),
+        );
+        second.indexed_iter().for_each(|(index, term)| dst[index] += term);
+    } else if m >= n {
+        let ((top, bottom), (lhs_0, lhs_1)) = (dst.split_at_row_mut(middle(m)), lhs.split_at_row(middle(m)));
+        rayon::join(|| half(top, accum, lhs_0, rhs), || half(bottom, accum, lhs_1, rhs));
+    } else {
+        let ((left, right), (rhs_0, rhs_1)) = (dst.split_at_col_mut(middle(n)), rhs.split_at_col(middle(n)));
+        rayon::join(|| half(left, accum, lhs, rhs_0), || half(right, accum, lhs, rhs_1));
+    }
+}
+
+/// [`gemm_lower`], with blocks of the output shared between threads.
+pub(crate) fn threaded_gemm_lower(
+    dst: MatMut<f64>,
+    accum: Accum,
+    lhs: MatRef<f64>,
+    rhs: MatRef<f64>,
+    alpha: f64,
+) {
+    let n = dst.nrows();
+    if n <= 96 || (n * n).saturating_mul(lhs.ncols()) < 4 * THREADED_WORK {
+        return gemm_lower(dst, accum, lhs, rhs, alpha);
+    }
+    let (first, _, below, second) = dst.split_at_mut(middle(n), middle(n));
+    let ((lhs_0, lhs_1), (rhs_0, rhs_1)) = (lhs.split_at_row(middle(n)), rhs.split_at_col(middle(n)));
+    rayon::join(
+        || split_gemm(below, accum, lhs_1, rhs_0, alpha, LEAST_SPLITS),
+        || {
+            rayon::join(
+                || threaded_gemm_lower(first, accum, lhs_0, rhs_0, alpha),
+                || threaded_gemm_lower(second, accum, lhs_1, rhs_1, alpha),
+            )
+        },
+    );
+}
+
+/// About half of a length, on a whole number of vector registers where it can be.
+pub(super) fn middle(length: usize) -> usize {
+    if length < 32 { length / 2 } else { (length / 2).next_multiple_of(8) }
+}
+
+/// The product A B. Fails if the shapes do not match, or if the result is not finite.
+pub fn matmul(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+    require_conforming(a, b)?;
+    let mut product = zeros(a.nrows(), b.ncols())?;
+    // Transposed, so that the row-major result is column-major to faer.
+    let dst = as_faer_mut(&mut product).transpose_mut();
+    threaded_gemm(dst, Accum::Replace, as_faer(b).transpose(), as_faer(a).transpose(), 1.0);
+    require_finite_result("matmul", &product, &[a, b])?;
+    Ok(product)
+}
+
+/// C ← C + α A B, in place. Fails if the shapes do not match, or if the result is not finite.
+pub fn add_product(c: &mut ArrayRef2<f64>, alpha: f64, a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Result<()> {
+    require_conforming(a, b)?;
+    validate::shape("the sum", c.shape(), &[a.nrows(), b.ncols()])?;
+    threaded_gemm(as_faer_mut(c), Accum::Add, as_faer(a), as_faer(b), alpha);
+    require_finite_result("add_product", c, &[a, b])
+}
+
+/// The product A v. Fails if the shapes do not match, or if the result is not finite.
+pub fn matvec(a: &ArrayRef2<f64>, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+    validate::shape("vector", v.shape(), &[a.ncols()])?;
+    let v = v.as_standard_layout();
+    Ok(matmul(a, &v.view().insert_axis(Axis(1)))?.remove_axis(Axis(1)))
+}
+
+/// The Gram matrix AᵀA of the columns, exactly symmetric and at half of the cost of [`matmul`].
+pub fn gram(a: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+    let mut product = zeros(a.ncols(), a.ncols())?;
+    let mut dst = as_faer_mut(&mut product).transpose_mut();
+    threaded_gemm_lower(dst.rb_mut(), Accum::Replace, as_faer(a).transpose(), as_faer(a), 1.0);
+    mirror_lower(dst);
+    require_finite_result("gram", &product, &[a])?;
+    Ok(product)
+}
+
+fn zeros(rows: usize, columns: usize) -> Result<Array2<f64>> {
+    validate::fits("a matrix product", &[rows, columns], "compute it in blocks")?;
+    Ok(Array2::zeros((rows, columns)))
+}
+
+fn require_conforming(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Result<()> {
+    if a.ncols() == b.nrows() {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "matrix product",
+        format!("cannot multiply shapes {:?} and {:?}", a.shape(), b.shape()),
+    ))
+}
+
+/// Looks at the result alone unless it is bad, and then blames an input if one is bad too.
+#[track_caller]
+pub(crate) fn require_finite_result<D: ndarray::Dimension>(
+    operation: &str,
+    result: &ndarray::ArrayRef<f64, D>,
+    inputs: &[&ArrayRef2<f64>],
+) -> Result<()> {
+    if validate::finite(operation, result).is_ok() {
+        return Ok(());
+    }
+    for (position, input) in inputs.iter().enumerate() {
+        validate::finite(&format!("array {} of `{operation}`", position + 1), input)?;
+    }
+    let value = if result.iter().any(|x| x.is_nan()) { "NaN" } else { "an infinity" };
+    Err(Error::NonFinite { operation: operation.into(), value, location: std::panic::Location::caller() })
+}
