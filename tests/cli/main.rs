@@ -1,0 +1,17 @@
+//! The program, and the readers of users' files.
+#![cfg(feature = "cli")]
+
+mod encoding;
+mod mutation;
+mod tables;
+mod weights;
+
+/// Asserts that a message is one line that holds each fragment.
+#[track_caller]
+fn assert_says(message: impl ToString, fragments: &[&str]) {
+    let message = message.to_string();
+    assert_eq!(message.trim_end().lines().count(), 1, "{message}");
+    for fragment in fragments {
+        assert!(message.contains(fragment), "`{fragment}` is not in: {message}");
+    }
+}
