@@ -1,1 +1,9 @@
-//! Reports.
+//! Reports as self-contained HTML pages, with each figure also as its own SVG file.
+//!
+//! The functions here return each file's name and contents, and write nothing.
+
+mod gp;
+mod page;
+
+pub use gp::{GpCurve, GpResults, Observations, gp_report};
+pub use page::Provenance;
