@@ -115,6 +115,10 @@ impl<A: LinearOperator> LinearOperator for Affine<A> {
     fn dense_flops(&self) -> f64 {
         self.a.dense_flops()
     }
+
+    fn diagonal_flops(&self) -> f64 {
+        self.a.diagonal_flops()
+    }
 }
 
 /// A + sign · B.
@@ -164,5 +168,9 @@ impl<A: LinearOperator, B: LinearOperator> LinearOperator for Sum<A, B> {
 
     fn dense_flops(&self) -> f64 {
         self.a.dense_flops() + self.b.dense_flops()
+    }
+
+    fn diagonal_flops(&self) -> f64 {
+        self.a.diagonal_flops() + self.b.diagonal_flops()
     }
 }

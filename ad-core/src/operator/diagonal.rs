@@ -50,4 +50,8 @@ impl LinearOperator for Diagonal {
     fn product_flops(&self) -> f64 {
         self.dim() as f64
     }
+
+    fn diagonal_flops(&self) -> f64 {
+        self.product_flops()
+    }
 }

@@ -56,6 +56,11 @@ pub trait LinearOperator: Sync {
     fn dense_flops(&self) -> f64 {
         self.dim() as f64 * self.product_flops()
     }
+
+    /// Roughly the floating-point operations in [`diagonal`](Self::diagonal).
+    fn diagonal_flops(&self) -> f64 {
+        self.dim() as f64 * self.product_flops()
+    }
 }
 
 /// [`LinearOperator::apply`], for an algorithm that takes anyone's operator: a product of the wrong length, or
@@ -133,6 +138,10 @@ macro_rules! operator_for_matrices {
             fn dense_flops(&self) -> f64 {
                 self.len() as f64
             }
+
+            fn diagonal_flops(&self) -> f64 {
+                self.nrows() as f64
+            }
         }
     )*};
 }
@@ -167,6 +176,10 @@ macro_rules! operator_for_pointers {
 
             fn dense_flops(&self) -> f64 {
                 (**self).dense_flops()
+            }
+
+            fn diagonal_flops(&self) -> f64 {
+                (**self).diagonal_flops()
             }
         }
     )*};

@@ -71,4 +71,8 @@ impl LinearOperator for LowRank {
     fn product_flops(&self) -> f64 {
         4.0 * self.vectors.len() as f64
     }
+
+    fn diagonal_flops(&self) -> f64 {
+        self.product_flops()
+    }
 }
