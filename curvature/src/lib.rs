@@ -1,5 +1,5 @@
 //! Curvature matrices of a model's loss.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod compare;
 pub mod estimate;

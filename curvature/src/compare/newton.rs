@@ -1,0 +1,82 @@
+//! The damped Newton step, and the error in it.
+
+use ad_core::LinearOperator;
+use ad_core::linalg::{Cholesky, matvec, symmetric_eigen};
+use ad_core::ndarray::Array1;
+use ad_core::operator::{SolveOptions, minres};
+
+use super::matrix::Matrix;
+use super::spectrum::EIGENVALUE_CUBES;
+use super::{CompareOptions, Extremes, Measurement, NewtonStep};
+use crate::estimate::statistics::{norm, quotient};
+use crate::{Error, Result};
+
+/// (A + λI)⁻¹ g.
+pub(super) struct Step {
+    x: Array1<f64>,
+    pub damping: f64,
+    /// How it was found; the value is unused.
+    accuracy: Measurement,
+}
+
+/// A damping that makes a matrix with this spectrum positive definite, with a condition number near 100.
+pub(super) fn default_damping(Extremes { least, greatest }: Extremes) -> f64 {
+    let spectral_norm = greatest.value.max(-least.value);
+    if spectral_norm == 0.0 { 1.0 } else { 0.01 * spectral_norm + 2.0 * (-least.value).max(0.0) }
+}
+
+impl Step {
+    pub fn of(matrix: &Matrix, damping: f64, options: &CompareOptions) -> Result<Self> {
+        let gradient = options.gradient()?;
+        let exact = |x| Ok(Self { x, damping, accuracy: Measurement::exact(0.0) });
+        if let Some(dense) = matrix.dense_for(1.0 / 3.0, options) {
+            let mut damped = dense.clone();
+            damped.diag_mut().mapv_inplace(|x| x + damping);
+            if let Ok(cholesky) = Cholesky::new(&damped) {
+                require_regular(&cholesky.factor().diag().pow2(), damping)?;
+                return exact(cholesky.solve(gradient)?);
+            }
+        }
+        if let Some(dense) = matrix.dense_for(3.0 * EIGENVALUE_CUBES, options) {
+            let eigen = symmetric_eigen(dense)?;
+            let values = eigen.values + damping;
+            require_regular(&values, damping)?;
+            return exact(matvec(&eigen.vectors, &(matvec(&eigen.vectors.t(), gradient)? / values))?);
+        }
+        let limits = SolveOptions {
+            damping,
+            tolerance: 1e-6,
+            max_products: options.solve_products,
+            preconditioner: None,
+        };
+        let solution = minres(matrix as &dyn LinearOperator, gradient, &limits)?;
+        let (residual, converged) = (Some(solution.relative_residual), solution.converged);
+        Ok(Self {
+            x: solution.x,
+            damping,
+            accuracy: Measurement { residual, converged, ..Measurement::exact(0.0) },
+        })
+    }
+
+    pub fn against(&self, approximation: &Self) -> NewtonStep {
+        let [u, v] = [&self.x, &approximation.x].map(|x| x / norm(x).max(f64::MIN_POSITIVE));
+        // Unlike the arc cosine of uᵀv, this keeps its digits at small angles.
+        let angle = 2.0 * norm(&(&u - &v)).atan2(norm(&(&u + &v)));
+        let error = quotient(norm(&(&approximation.x - &self.x)), norm(&self.x));
+        let measured = |value| Measurement::from_both(value, self.accuracy, approximation.accuracy);
+        NewtonStep {
+            relative_error: measured(error),
+            angle_degrees: measured(angle.to_degrees()),
+            damping: self.damping,
+        }
+    }
+}
+
+/// Refuses eigenvalues, or pivots, of which the least is lost in the rounding of the greatest.
+fn require_regular(values: &Array1<f64>, damping: f64) -> Result<()> {
+    let largest = values.fold(0.0, |largest, x| x.abs().max(largest));
+    if values.iter().all(|x| x.abs() > 1e-14 * largest) {
+        return Ok(());
+    }
+    Err(Error::invalid("damping", format!("{damping} leaves a matrix singular, so it has no Newton step")))
+}

@@ -1,0 +1,190 @@
+//! Figures that need eigenvalues.
+//!
+//! On a dense matrix a few of them come from Lanczos iteration run to rounding, which is far cheaper than a full
+//! decomposition and falls back on one if it is slow.
+
+use std::ops::Range;
+
+use ad_core::LinearOperator;
+use ad_core::linalg::{Cholesky, gram, matmul, matvec, symmetric_eigen, symmetric_eigenvalues};
+use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2, s};
+use ad_core::operator::{checked_product, from_fn};
+use ad_core::random::seeded;
+
+use super::matrix::Matrix;
+use super::{CompareOptions, Extremes, Measurement, NegativeCurvature, Pair, TopEigenpairs};
+use crate::Result;
+use crate::estimate::statistics::{Mean, norm, quotient};
+use crate::estimate::{
+    Eigenpairs, End, LanczosOptions, QuadratureOptions, extreme_eigenvalues, lanczos, spectral_density,
+};
+
+/// The operations for all the eigenvalues of a dense matrix, over dim³, counted at the rate of a product.
+pub(super) const EIGENVALUE_CUBES: f64 = 3.0;
+/// An eigenvalue no lower than this fraction of −‖A‖_F may be the rounding of zero.
+const ROUNDING: f64 = 1e-12;
+
+/// Steps that cost less in all than a full decomposition, and a residual whose square is rounding.
+fn to_rounding(dim: usize) -> LanczosOptions {
+    LanczosOptions { tolerance: 1e-10, max_steps: (dim / 8).max(64) }
+}
+
+fn iterated(pairs: &Eigenpairs, index: usize) -> Measurement {
+    let (residual, converged) = (Some(pairs.residuals[index]), pairs.converged);
+    Measurement { residual, converged, ..Measurement::exact(pairs.values[index]) }
+}
+
+pub(super) fn extremes(matrix: &Matrix, options: &CompareOptions) -> Result<Extremes> {
+    let rng = &mut seeded(options.seed);
+    let Some(dense) = &matrix.dense else {
+        let pairs = extreme_eigenvalues(matrix, options.lanczos, rng)?;
+        return Ok(Extremes { least: iterated(&pairs, 0), greatest: iterated(&pairs, 1) });
+    };
+    let pairs = extreme_eigenvalues(dense, to_rounding(dense.nrows()), rng)?;
+    match matrix.dense_for(EIGENVALUE_CUBES, options) {
+        _ if pairs.converged => Ok(ends(&pairs.values)),
+        Some(dense) => Ok(ends(&symmetric_eigenvalues(dense)?)),
+        None => Ok(Extremes { least: iterated(&pairs, 0), greatest: iterated(&pairs, 1) }),
+    }
+}
+
+/// The first and the last of these ascending eigenvalues.
+pub(super) fn ends(values: &ArrayRef1<f64>) -> Extremes {
+    Extremes { least: Measurement::exact(values[0]), greatest: Measurement::exact(values[values.len() - 1]) }
+}
+
+/// The spectral norm of a block of a dense matrix.
+pub(super) fn dense_norm(
+    a: &ArrayRef2<f64>,
+    rows: &Range<usize>,
+    columns: &Range<usize>,
+    options: &CompareOptions,
+) -> Result<Measurement> {
+    let block: ArrayView2<f64> = a.slice(s![rows.clone(), columns.clone()]);
+    let (limits, rng) = (to_rounding(columns.len()), &mut seeded(options.seed));
+    let largest = |values: Array1<f64>| values.fold(0.0, |largest, x| x.abs().max(largest));
+    let value = if rows == columns {
+        let pairs = lanczos(&block, 1, End::Magnitude, limits, rng)?;
+        largest(if pairs.converged { pairs.values } else { symmetric_eigenvalues(&block)? })
+    } else {
+        let unit = norm(&block).max(f64::MIN_POSITIVE);
+        let tall = if rows.len() >= columns.len() { &block / unit } else { &block.t() / unit };
+        let squared = from_fn(tall.ncols(), |v| matvec(&tall.t(), &matvec(&tall, v)?));
+        let pairs = lanczos(&squared, 1, End::Largest, limits, rng)?;
+        unit * largest(if pairs.converged { pairs.values } else { symmetric_eigenvalues(&gram(&tall)?)? })
+            .sqrt()
+    };
+    Ok(Measurement::exact(value))
+}
+
+/// The spectral norm of a block of an operator. Off the diagonal it is √‖BᵀB‖₂, at two products a step.
+pub(super) fn iterated_norm(
+    a: &dyn LinearOperator,
+    rows: &Range<usize>,
+    columns: &Range<usize>,
+    options: &CompareOptions,
+) -> Result<Measurement> {
+    let through = |v: &ArrayRef1<f64>, from: &Range<usize>, to: &Range<usize>| {
+        let mut whole = Array1::zeros(a.dim());
+        whole.slice_mut(s![from.clone()]).assign(v);
+        Ok(checked_product(a, &whole)?.slice(s![to.clone()]).to_owned())
+    };
+    let block = from_fn(columns.len(), |v| {
+        let image = through(v, columns, rows)?;
+        if rows == columns { Ok(image) } else { through(&image, rows, columns) }
+    });
+    let found = iterated(&lanczos(&block, 1, End::Magnitude, options.lanczos, &mut seeded(options.seed))?, 0);
+    let value = found.value.abs();
+    if rows == columns {
+        return Ok(Measurement { value, ..found });
+    }
+    let residual = found.residual.map(|residual| (value + residual).sqrt() - value.sqrt());
+    Ok(Measurement { value: value.sqrt(), residual, ..found })
+}
+
+/// The greatest eigenvalues, with their eigenvectors in columns.
+pub(super) struct Top {
+    values: Vec<Measurement>,
+    vectors: Array2<f64>,
+}
+
+impl Top {
+    pub fn of(matrix: &Matrix, options: &CompareOptions) -> Result<Self> {
+        let (dim, k) = (matrix.dim(), options.top_k.min(matrix.dim()));
+        let exact = |values: &ArrayRef1<f64>| values.iter().map(|&x| Measurement::exact(x)).collect();
+        let limits = if matrix.dense.is_some() { to_rounding(dim / 2) } else { options.lanczos };
+        let pairs = lanczos(matrix, k, End::Largest, limits, &mut seeded(options.seed))?;
+        match matrix.dense_for(3.0 * EIGENVALUE_CUBES, options) {
+            _ if pairs.converged && matrix.dense.is_some() => {
+                Ok(Self { values: exact(&pairs.values), vectors: pairs.vectors })
+            }
+            Some(dense) => {
+                let eigen = symmetric_eigen(dense)?;
+                let vectors = eigen.vectors.slice(s![.., dim - k..;-1]).to_owned();
+                Ok(Self { values: exact(&eigen.values.slice(s![dim - k..;-1])), vectors })
+            }
+            None => {
+                Ok(Self { values: (0..k).map(|i| iterated(&pairs, i)).collect(), vectors: pairs.vectors })
+            }
+        }
+    }
+
+    pub fn against(&self, approximation: Self) -> Result<TopEigenpairs> {
+        let overlap =
+            matmul(&self.vectors.t(), &approximation.vectors)?.pow2().sum() / self.values.len() as f64;
+        let overlap = Measurement::from_both(overlap, self.worst(), approximation.worst());
+        let eigenvalues = Pair { reference: self.values.clone(), approximation: approximation.values };
+        Ok(TopEigenpairs { eigenvalues, overlap })
+    }
+
+    /// The worst residual, relative to the largest eigenvalue.
+    fn worst(&self) -> Measurement {
+        let scale = self.values.iter().fold(0.0, |largest, x| x.value.abs().max(largest));
+        let worst =
+            self.values.iter().fold(self.values[0], |worst, &x| Measurement::from_both(0.0, worst, x));
+        Measurement { residual: worst.residual.map(|residual| quotient(residual, scale)), ..worst }
+    }
+}
+
+/// The negative part, from all the eigenvalues.
+pub(super) fn negative_part(values: &ArrayRef1<f64>) -> NegativeCurvature {
+    let total = norm(values);
+    let negative: Array1<f64> = values.iter().copied().filter(|&x| x < -ROUNDING * total).collect();
+    NegativeCurvature {
+        most_negative: Measurement::exact(negative.first().copied().unwrap_or(0.0)),
+        frobenius_share: Measurement::exact(quotient(norm(&negative), total)),
+        count: Some(negative.len()),
+    }
+}
+
+pub(super) fn negative_curvature(matrix: &Matrix, options: &CompareOptions) -> Result<NegativeCurvature> {
+    if let Some(dense) = matrix.dense_for(1.0 / 3.0, options) {
+        // Most approximations are positive semi-definite, and a factorisation proves that at a tenth of the cost.
+        let mut lifted = dense.clone();
+        lifted.diag_mut().scaled_add(ROUNDING * norm(dense), &Array1::ones(dense.nrows()));
+        if Cholesky::new(&lifted).is_ok() {
+            return Ok(negative_part(&Array1::zeros(0)));
+        }
+    }
+    if let Some(dense) = matrix.dense_for(EIGENVALUE_CUBES, options) {
+        return Ok(negative_part(&symmetric_eigenvalues(dense)?));
+    }
+    let least = extremes(matrix, options)?.least;
+    let size = QuadratureOptions {
+        probes: (options.probes / 4).max(2),
+        steps: options.lanczos.max_steps.clamp(4, 64),
+        ..Default::default()
+    };
+    let density = spectral_density(matrix, size, &mut seeded(options.seed))?;
+    let (low, high) = density.range();
+    let unit = high.max(-low).max(f64::MIN_POSITIVE);
+    let negative = |x: f64| if x < -ROUNDING * unit { x } else { 0.0 };
+    let part = density.samples(&|x| (negative(x) / unit).powi(2));
+    Ok(NegativeCurvature {
+        most_negative: Measurement { value: negative(least.value.min(low)), ..least },
+        frobenius_share: Measurement::sampled(
+            Mean::ratio(&part, &density.samples(&|x| (x / unit).powi(2))).sqrt(),
+        ),
+        count: None,
+    })
+}
