@@ -1,6 +1,5 @@
 //! The damped Newton step, and the error in it.
 
-use ad_core::LinearOperator;
 use ad_core::linalg::{Cholesky, matvec, symmetric_eigen};
 use ad_core::ndarray::Array1;
 use ad_core::operator::{SolveOptions, minres};
@@ -8,8 +7,8 @@ use ad_core::operator::{SolveOptions, minres};
 use super::matrix::Matrix;
 use super::spectrum::EIGENVALUE_CUBES;
 use super::{CompareOptions, Extremes, Measurement, NewtonStep};
+use crate::Result;
 use crate::estimate::statistics::{norm, quotient};
-use crate::{Error, Result};
 
 /// (A + λI)⁻¹ g.
 pub(super) struct Step {
@@ -32,24 +31,27 @@ impl Step {
         if let Some(dense) = matrix.dense_for(1.0 / 3.0, options) {
             let mut damped = dense.clone();
             damped.diag_mut().mapv_inplace(|x| x + damping);
-            if let Ok(cholesky) = Cholesky::new(&damped) {
-                require_regular(&cholesky.factor().diag().pow2(), damping)?;
+            if let Ok(cholesky) = Cholesky::new(&damped)
+                && is_regular(&cholesky.factor().diag().pow2())
+            {
                 return exact(cholesky.solve(gradient)?);
             }
         }
         if let Some(dense) = matrix.dense_for(3.0 * EIGENVALUE_CUBES, options) {
             let eigen = symmetric_eigen(dense)?;
             let values = eigen.values + damping;
-            require_regular(&values, damping)?;
-            return exact(matvec(&eigen.vectors, &(matvec(&eigen.vectors.t(), gradient)? / values))?);
+            if is_regular(&values) {
+                return exact(matvec(&eigen.vectors, &(matvec(&eigen.vectors.t(), gradient)? / values))?);
+            }
         }
+        // This also takes a singular matrix, and reports that it did not converge.
         let limits = SolveOptions {
             damping,
             tolerance: 1e-6,
             max_products: options.solve_products,
             preconditioner: None,
         };
-        let solution = minres(matrix as &dyn LinearOperator, gradient, &limits)?;
+        let solution = minres(matrix, gradient, &limits)?;
         let (residual, converged) = (Some(solution.relative_residual), solution.converged);
         Ok(Self {
             x: solution.x,
@@ -72,11 +74,8 @@ impl Step {
     }
 }
 
-/// Refuses eigenvalues, or pivots, of which the least is lost in the rounding of the greatest.
-fn require_regular(values: &Array1<f64>, damping: f64) -> Result<()> {
+/// Whether the least of these eigenvalues, or pivots, stands clear of the rounding of the greatest.
+fn is_regular(values: &Array1<f64>) -> bool {
     let largest = values.fold(0.0, |largest, x| x.abs().max(largest));
-    if values.iter().all(|x| x.abs() > 1e-14 * largest) {
-        return Ok(());
-    }
-    Err(Error::invalid("damping", format!("{damping} leaves a matrix singular, so it has no Newton step")))
+    values.iter().all(|x| x.abs() > 1e-14 * largest)
 }

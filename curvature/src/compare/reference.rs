@@ -65,6 +65,8 @@ struct Region {
     spectral_norm: OnceCell<Measurement>,
 }
 
+type CowMatrix<'a> = Cow<'a, Array2<f64>>;
+
 /// A and B − A, as dense matrices or as products with the same probes.
 struct Gap<'a> {
     rows: Rows,
@@ -211,7 +213,7 @@ impl<'a> Reference<'a> {
     }
 
     /// A and another matrix in the same form: dense if both are, and otherwise on a set of probes.
-    fn alike<'b>(&self, other: &'b Matrix, set: usize) -> Result<(Rows, &Array2<f64>, Cow<'b, Array2<f64>>)> {
+    fn alike<'b>(&self, other: &'b Matrix, set: usize) -> Result<(Rows, &Array2<f64>, CowMatrix<'b>)> {
         if let (Some(a), Some(b)) = (self.dense(), &other.dense) {
             return Ok((Rows::Dense, a, Cow::Borrowed(b)));
         }
@@ -244,7 +246,7 @@ impl<'a> Reference<'a> {
     fn diagonal_error(&self, other: &Matrix, gap: &Gap) -> Result<Measurement> {
         let (exact_a, exact_b) = (self.diagonal()?, other.exact_diagonal(&self.options)?);
         // A matrix with no exact diagonal is not dense, so the gap holds products.
-        let products = exact_b.is_none().then(|| &gap.error + gap.reference).unwrap_or_default();
+        let products = if exact_b.is_none() { &gap.error + gap.reference } else { Array2::zeros((0, 0)) };
         let a = exact_a.map_or(DiagonalSamples::Probed(gap.reference.view()), DiagonalSamples::Exact);
         let b = exact_b.as_ref().map_or(DiagonalSamples::Probed(products.view()), DiagonalSamples::Exact);
         relative_diagonal(a, b, &self.options)

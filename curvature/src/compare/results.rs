@@ -145,7 +145,7 @@ pub struct NegativeCurvature {
     pub count: Option<usize>,
 }
 
-/// The steps d = −(A + λI)⁻¹ g of both matrices.
+/// The steps d = −(A + λI)⁻¹ g of both matrices. If either has no step, the figures are marked as not converged.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct NewtonStep {
     /// ‖d_B − d_A‖ / ‖d_A‖.

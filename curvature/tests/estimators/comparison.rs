@@ -214,6 +214,11 @@ fn bad_input_is_refused() {
     ] {
         assert_refused(Reference::new(&eye, options), words);
     }
-    let undamped = Reference::new(&eye, CompareOptions { damping: Some(0.0), ..base }).unwrap();
-    assert_refused(undamped.compare(&Array2::<f64>::ones((ROWS, ROWS))), "singular");
+}
+
+#[test]
+fn a_singular_matrix_has_no_converged_step() {
+    let (a, options) = (pair().0, CompareOptions { damping: Some(0.0), ..everything(Method::Exact) });
+    let gap = Reference::new(&a, options).unwrap().compare(&Array2::<f64>::ones((ROWS, ROWS))).unwrap();
+    assert!(gap.relative_frobenius.is_exact() && !gap.newton_step.unwrap().relative_error.converged);
 }
