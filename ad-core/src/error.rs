@@ -83,6 +83,18 @@ pub enum Error {
         /// What to use in its place.
         alternatives: &'static str,
     },
+    /// The derivative checker found a disagreement.
+    #[error(
+        "the derivative check `{check}` failed: the error is {error:e}, over the tolerance {tolerance:e}"
+    )]
+    CheckFailed {
+        /// What was compared.
+        check: String,
+        /// The relative error.
+        error: f64,
+        /// The most that rounding or differencing explains.
+        tolerance: f64,
+    },
     /// An iteration whose result is unusable unless it converges did not.
     #[error("{what} did not converge: {detail}")]
     NotConverged {

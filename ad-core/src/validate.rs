@@ -29,9 +29,24 @@ pub fn shape(name: &str, found: &[usize], expected: &[usize]) -> Result<()> {
     Err(Error::invalid(name, format!("has shape {found:?}, expected {expected:?}")))
 }
 
+pub(crate) fn all_finite<D: Dimension>(array: &ArrayRef<f64, D>) -> bool {
+    let Some(entries) = array.as_slice_memory_order() else { return array.iter().all(|x| x.is_finite()) };
+    crate::kernels::vectorised(
+        #[inline(always)]
+        || {
+            // Adding one to the exponent carries into the sign bit only for an infinity or NaN.
+            let mut carries = 0;
+            for x in entries {
+                carries |= x.abs().to_bits() + (1 << 52);
+            }
+            carries >> 63 == 0
+        },
+    )
+}
+
 /// Requires every entry to be finite. The error gives the first bad entry's position in row-major order.
 pub fn finite<D: Dimension>(name: &str, array: &ArrayRef<f64, D>) -> Result<()> {
-    if array.fold(true, |all, x| all & x.is_finite()) {
+    if all_finite(array) {
         return Ok(());
     }
     match array.iter().enumerate().find(|(_, x)| !x.is_finite()) {

@@ -55,7 +55,7 @@ pub(super) fn largest_magnitude(a: &ArrayRef2<f64>) -> f64 {
 }
 
 /// Visits each (i, j) with j < i, tile by tile, so that both an entry and its mirror image are in cache.
-fn for_lower(n: usize, mut visit: impl FnMut(usize, usize)) {
+pub(crate) fn for_lower(n: usize, mut visit: impl FnMut(usize, usize)) {
     const TILE: usize = 32;
     for top in (0..n).step_by(TILE) {
         for left in (0..=top).step_by(TILE) {

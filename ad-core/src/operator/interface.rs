@@ -88,7 +88,7 @@ pub fn checked_products<A: LinearOperator + ?Sized>(
 pub fn dense_zeros(dim: usize) -> Result<Array2<f64>> {
     let alternatives = "use its products, its diagonal, or a block-diagonal or low-rank form";
     validate::fits(&format!("a dense {dim} × {dim} matrix"), &[dim, dim], alternatives)?;
-    Ok(Array2::zeros((dim, dim)))
+    Ok(Array2::from_shape_vec((dim, dim), crate::kernels::zeroed(dim * dim)).expect("the sizes agree"))
 }
 
 /// Visits the matrix a few rows at a time, as products with unit vectors.

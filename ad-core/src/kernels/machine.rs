@@ -1,0 +1,207 @@
+//! Runs a program: stages in order, each a loop over tiles.
+
+use std::sync::{Mutex, PoisonError};
+
+use ndarray::{ArcArray, ArrayD, ArrayViewD, IxDyn};
+use smallvec::SmallVec;
+
+use super::combine::{Combine, Mode};
+use super::memory::{Arena, with_scratch, zeroed};
+use super::parallel::for_each_tile;
+use super::{Kernel, Strides};
+use crate::ops::Reduce;
+use crate::tape::Shape;
+use crate::{Error, Result, validate};
+
+/// Less work than this, about ten microseconds, is not worth another thread.
+pub(crate) const THREADED_COST: f64 = 4e5;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Space {
+    Arena,
+    Scratch,
+    Scalars,
+    Input(u32),
+    Output(u32),
+    Constant(u32),
+}
+
+/// In tile t, an operand starts `offset + t * step` entries into its space.
+#[derive(Clone, Copy)]
+pub(crate) struct Address {
+    pub space: Space,
+    pub offset: usize,
+    pub step: usize,
+}
+
+pub(crate) struct Instruction {
+    pub kernel: Box<dyn Kernel>,
+    pub operands: Box<[Address]>,
+    /// Whether a primed arena already holds its result.
+    pub settled: bool,
+}
+
+/// Combines the tiles' partial results, in the order of the tiles, whichever threads computed them.
+pub(crate) struct Total {
+    first: Combine,
+    later: Combine,
+    partial: Address,
+    total: Address,
+    settled: bool,
+}
+
+impl Total {
+    pub fn new(kind: Reduce, len: usize, partial: Address, total: Address, settled: bool) -> Self {
+        let all = Strides::contiguous(&[len]);
+        let [first, later] = [Mode::Assign, kind.into()].map(|mode| Combine::new(mode, &all, &all));
+        Self { first, later, partial, total, settled }
+    }
+}
+
+pub(crate) struct Stage {
+    tiles: usize,
+    cost: f64,
+    /// The instructions of a tile; then, if the last tile is shorter, its own.
+    variants: Vec<Vec<Instruction>>,
+    totals: Vec<Total>,
+    /// In scratch memory, the kernels' workspace follows the tile's buffers.
+    workspace: usize,
+    scratch: usize,
+    settled: bool,
+}
+
+pub(crate) struct Program {
+    pub stages: Vec<Stage>,
+    pub arena: usize,
+    pub constants: Vec<ArcArray<f64, IxDyn>>,
+    pub scalars: Vec<f64>,
+    pub inputs: Vec<Shape>,
+    pub outputs: Vec<Shape>,
+}
+
+/// The memory of one run.
+struct Memory<'a> {
+    program: &'a Program,
+    arena: *mut f64,
+    primed: bool,
+    inputs: SmallVec<[*const f64; 4]>,
+    outputs: SmallVec<[*mut f64; 4]>,
+}
+
+// SAFETY: tiles that run at once write disjoint parts of this memory, and totals are updated in turn.
+unsafe impl Sync for Memory<'_> {}
+
+impl Memory<'_> {
+    #[inline]
+    fn resolve(&self, address: &Address, tile: usize, scratch: *mut f64) -> *mut f64 {
+        let start = match address.space {
+            Space::Arena => self.arena,
+            Space::Scratch => scratch,
+            Space::Output(index) => self.outputs[index as usize],
+            // These three are only ever read.
+            Space::Scalars => self.program.scalars.as_ptr().cast_mut(),
+            Space::Input(index) => self.inputs[index as usize].cast_mut(),
+            Space::Constant(index) => self.program.constants[index as usize].as_ptr().cast_mut(),
+        };
+        start.wrapping_add(address.offset + tile * address.step)
+    }
+}
+
+impl Stage {
+    pub fn new(
+        tiles: usize,
+        cost: f64,
+        variants: Vec<Vec<Instruction>>,
+        totals: Vec<Total>,
+        buffers: usize,
+    ) -> Self {
+        let instructions = || variants.iter().flatten();
+        let workspace = buffers.checked_next_multiple_of(8).unwrap_or(buffers);
+        let scratch =
+            workspace.saturating_add(instructions().map(|step| step.kernel.workspace()).max().unwrap_or(0));
+        let settled = instructions().all(|step| step.settled);
+        Self { tiles, cost, variants, totals, workspace, scratch, settled }
+    }
+
+    fn run_tile(&self, memory: &Memory, tile: usize, wait_for_turn: &dyn Fn()) -> Result<()> {
+        let instructions = &self.variants[if tile + 1 == self.tiles { self.variants.len() - 1 } else { 0 }];
+        with_scratch(self.scratch, |scratch| {
+            let mut operands = SmallVec::<[*mut f64; 32]>::new();
+            for instruction in instructions.iter().filter(|step| !(step.settled && memory.primed)) {
+                operands.clear();
+                operands.extend(
+                    instruction.operands.iter().map(|address| memory.resolve(address, tile, scratch)),
+                );
+                operands.push(scratch.wrapping_add(self.workspace));
+                // SAFETY: the planner placed these operands for this kernel, in spaces of the sizes it asked for.
+                unsafe { instruction.kernel.run(&operands)? };
+            }
+            wait_for_turn();
+            for total in self.totals.iter().filter(|total| !(total.settled && memory.primed)) {
+                let [from, to] =
+                    [&total.partial, &total.total].map(|address| memory.resolve(address, 0, scratch));
+                // SAFETY: both have the total's length, and it is this tile's turn.
+                unsafe { if tile == 0 { &total.first } else { &total.later }.apply(from, to) };
+            }
+            Ok(())
+        })
+    }
+
+    fn run(&self, memory: &Memory) -> Result<()> {
+        if self.tiles == 1 || self.cost < THREADED_COST {
+            return (0..self.tiles).try_for_each(|tile| self.run_tile(memory, tile, &|| ()));
+        }
+        let outcome = Mutex::new(Ok(()));
+        for_each_tile(self.tiles, &|tile, wait_for_turn| {
+            if let Err(error) = self.run_tile(memory, tile, wait_for_turn) {
+                wait_for_turn();
+                let mut outcome = outcome.lock().unwrap_or_else(PoisonError::into_inner);
+                *outcome = outcome.clone().and(Err(error));
+            }
+        });
+        outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Program {
+    /// Refuses a program whose results or working memory pass the limit on dense arrays.
+    pub fn check_memory(&self) -> Result<()> {
+        const ADVICE: &str = "use fewer rows or smaller arrays, or products in place of a dense matrix";
+        let scratch = self.stages.iter().map(|stage| stage.scratch).max().unwrap_or(0);
+        validate::fits("the working memory of a plan", &[self.arena.saturating_add(scratch)], ADVICE)?;
+        self.outputs.iter().try_for_each(|shape| validate::fits("a result", shape, ADVICE))
+    }
+
+    pub fn arena(&self) -> Result<Arena> {
+        Arena::new(self.arena)
+    }
+
+    /// `arena` comes from [`arena`](Self::arena). If it has served a run, the held inputs must be the same.
+    pub fn run(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
+        if inputs.len() != self.inputs.len() {
+            return Err(Error::invalid(
+                "inputs",
+                format!("found {}, expected {}", inputs.len(), self.inputs.len()),
+            ));
+        }
+        if let Some(index) = (0..inputs.len()).find(|&index| *inputs[index].shape() != *self.inputs[index]) {
+            validate::shape(&format!("input {index}"), inputs[index].shape(), &self.inputs[index])?;
+        }
+        let inputs: SmallVec<[_; 4]> = inputs.iter().map(|input| input.as_standard_layout()).collect();
+        let output = |shape: &Shape| ArrayD::from_shape_vec(shape.as_slice(), zeroed(shape.iter().product()));
+        let mut outputs: Vec<ArrayD<f64>> = self.outputs.iter().flat_map(output).collect();
+        let memory = Memory {
+            program: self,
+            arena: arena.start(),
+            primed: arena.primed,
+            inputs: inputs.iter().map(|input| input.as_ptr()).collect(),
+            outputs: outputs.iter_mut().map(|output| output.as_mut_ptr()).collect(),
+        };
+        self.stages
+            .iter()
+            .filter(|stage| !(stage.settled && memory.primed))
+            .try_for_each(|stage| stage.run(&memory))?;
+        arena.primed = true;
+        Ok(outputs)
+    }
+}

@@ -1,0 +1,211 @@
+//! Elementary functions without branches or tables, so that a loop over them compiles to vector code.
+//!
+//! Each reduces its argument to a short interval and sums a Taylor series there. The tests bound their errors.
+
+use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
+
+/// Adding this rounds to a whole number, which is then in the low bits.
+const ROUND: f64 = 6_755_399_441_055_744.0;
+/// ln 2 − `LN_2`.
+const LN_2_LOW: f64 = 2.319_046_813_846_299_6e-17;
+
+/// Σ c[i] xⁱ, as two interleaved chains, which halves the latency of Horner's rule.
+#[inline(always)]
+pub(super) fn polynomial<const N: usize>(x: f64, c: &[f64; N]) -> f64 {
+    let square = x * x;
+    let (mut first, mut second) = (c[N - 1], c[N - 2]);
+    let mut index = N - 2;
+    while index > 0 {
+        index -= 1;
+        (first, second) = (second, first.mul_add(square, c[index]));
+    }
+    first.mul_add(x, second)
+}
+
+/// signⁱ / (first + step · i)! for each i.
+const fn reciprocal_factorials<const N: usize>(first: usize, step: usize, sign: f64) -> [f64; N] {
+    let (mut terms, mut factorial, mut reached, mut power, mut i) = ([0.0; N], 1.0, 0, 1.0, 0);
+    while i < N {
+        while reached < first + step * i {
+            reached += 1;
+            factorial *= reached as f64;
+        }
+        terms[i] = power / factorial;
+        power *= sign;
+        i += 1;
+    }
+    terms
+}
+
+/// 2ᵏ from k + `ROUND`, for k from −1022 to 1023.
+#[inline(always)]
+fn power_of_two(rounded: f64) -> f64 {
+    f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
+}
+
+/// Clamps, and keeps NaN.
+#[inline(always)]
+pub(super) fn clamp(x: f64, low: f64, high: f64) -> f64 {
+    let x = if x < low { low } else { x };
+    if x > high { high } else { x }
+}
+
+/// (k + `ROUND`, eʳ − 1), where x = k ln 2 + r and |r| ≤ ½ ln 2.
+#[inline(always)]
+fn reduce_exponential(x: f64) -> (f64, f64) {
+    const SERIES: [f64; 12] = reciprocal_factorials(2, 1, 1.0);
+    let rounded = x.mul_add(LOG2_E, ROUND);
+    let k = rounded - ROUND;
+    let r = k.mul_add(-LN_2_LOW, k.mul_add(-LN_2, x));
+    (rounded, (r * r).mul_add(polynomial(r, &SERIES), r))
+}
+
+#[inline(always)]
+pub(super) fn exp(x: f64) -> f64 {
+    let (rounded, series) = reduce_exponential(clamp(x, -746.0, 710.0));
+    // 2ᵏ in two halves, so that overflow and gradual underflow come out right.
+    let half = (rounded - ROUND).mul_add(0.5, ROUND);
+    let scale = power_of_two(half);
+    series.mul_add(scale, scale) * power_of_two(rounded - (half - ROUND))
+}
+
+#[inline(always)]
+pub(super) fn expm1(x: f64) -> f64 {
+    let (rounded, series) = reduce_exponential(clamp(x, -40.0, 710.0));
+    let half = power_of_two(rounded - 1.0);
+    if x.abs() < 1e-300 { x } else { 2.0 * series.mul_add(half, half - 0.5) }
+}
+
+#[inline(always)]
+pub(super) fn tanh(x: f64) -> f64 {
+    let (rounded, series) = reduce_exponential(clamp(2.0 * x.abs(), f64::NEG_INFINITY, 40.0));
+    let scale = power_of_two(rounded);
+    let grown = series.mul_add(scale, scale - 1.0);
+    (grown / (grown + 2.0)).copysign(x)
+}
+
+#[inline(always)]
+pub(super) fn sigmoid(x: f64) -> f64 {
+    let small = exp(-x.abs());
+    (if x >= 0.0 { 1.0 } else { small }) / (1.0 + small)
+}
+
+/// log x = k ln 2 + 2 atanh s, where x = 2ᵏ (1 + f), s = f / (2 + f) and 1 + f is within √2 of 1.
+#[inline(always)]
+pub(super) fn log(x: f64) -> f64 {
+    const SERIES: [f64; 10] = {
+        let (mut terms, mut i) = ([0.0; 10], 0);
+        while i < 10 {
+            terms[i] = 2.0 / (2 * i + 3) as f64;
+            i += 1;
+        }
+        terms
+    };
+    const LIFT: f64 = (1u64 << 54) as f64;
+    let subnormal = x < f64::MIN_POSITIVE;
+    let bits = if subnormal { x * LIFT } else { x }.to_bits();
+    let exponent = bits.wrapping_add(1f64.to_bits() - (0.5 * SQRT_2).to_bits()) >> 52;
+    let k =
+        f64::from_bits(ROUND.to_bits() | exponent) - if subnormal { ROUND + 1077.0 } else { ROUND + 1023.0 };
+    let f = f64::from_bits(bits.wrapping_sub(exponent.wrapping_sub(1023) << 52)) - 1.0;
+    let s = f / (2.0 + f);
+    let rest = s * (s * s).mul_add(polynomial(s * s, &SERIES), -f);
+    let finite = k.mul_add(LN_2, f + k.mul_add(LN_2_LOW, rest));
+    let special = if x == 0.0 { f64::NEG_INFINITY } else { f64::NAN };
+    let positive = if x == f64::INFINITY { x } else { finite };
+    if x > 0.0 { positive } else { special }
+}
+
+#[inline(always)]
+pub(super) fn log1p(x: f64) -> f64 {
+    let sum = 1.0 + x;
+    // What the sum lost to rounding, times the logarithm's slope.
+    let lost = (x - (sum - 1.0)) / sum;
+    log(sum) + if lost.is_nan() { 0.0 } else { lost }
+}
+
+#[inline(always)]
+pub(super) fn softplus(x: f64) -> f64 {
+    relu(x) + log1p(exp(-x.abs()))
+}
+
+/// The largest argument for which [`sine`] is accurate.
+pub(super) const SINE_LIMIT: f64 = 1e9;
+
+/// sin(x + quarters · π/2).
+#[inline(always)]
+pub(super) fn sine(x: f64, quarters: u64) -> f64 {
+    const SINE: [f64; 8] = reciprocal_factorials(3, 2, -1.0);
+    const COSINE: [f64; 8] = reciprocal_factorials(2, 2, -1.0);
+    /// π/2 − `FRAC_PI_2`, to twice the precision.
+    const REST: [f64; 2] = [6.123_233_995_736_766e-17, -1.497_384_904_859_169_8e-33];
+    let rounded = x.mul_add(FRAC_2_PI, ROUND);
+    let k = rounded - ROUND;
+    let r = k.mul_add(-REST[1], k.mul_add(-REST[0], k.mul_add(-FRAC_PI_2, x)));
+    let (square, quadrant) = (r * r, rounded.to_bits().wrapping_add(quarters));
+    let odd = (-r * square).mul_add(polynomial(square, &SINE), r);
+    let even = (-square).mul_add(polynomial(square, &COSINE), 1.0);
+    f64::from_bits(if quadrant & 1 == 0 { odd } else { even }.to_bits() ^ (quadrant & 2) << 62)
+}
+
+#[inline(always)]
+pub(super) fn relu(x: f64) -> f64 {
+    if x < 0.0 { 0.0 } else { x }
+}
+
+#[inline(always)]
+pub(super) fn sign(x: f64) -> f64 {
+    if x.abs() > 0.0 { 1f64.copysign(x) } else { x }
+}
+
+/// The larger, or NaN if either is.
+#[inline(always)]
+pub(super) fn maximum(a: f64, b: f64) -> f64 {
+    if (a > b) | a.is_nan() { a } else { b }
+}
+
+/// A comparison as 1 or 0, or NaN if either side is, so that no comparison hides one.
+#[inline(always)]
+pub(super) fn indicator(holds: bool, a: f64, b: f64) -> f64 {
+    let known = if holds { 1.0 } else { 0.0 };
+    if a.is_nan() | b.is_nan() { f64::NAN } else { known }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Numbers of every size and sign, many of ordinary size, and the special ones.
+    fn arguments() -> impl Iterator<Item = f64> {
+        let wide = (-7440..7090).map(|i| (f64::from(i) * 0.100_01).exp());
+        let ordinary = (0..75_000).map(|i| f64::from(i) * 0.010_000_37);
+        let near_one = (1..5000).map(|i| 1.0 + f64::from(i - 2500) * 1.37e-4);
+        wide.chain(ordinary).chain(near_one).chain([0.0, 1.0, f64::INFINITY, f64::NAN]).flat_map(|x| [x, -x])
+    }
+
+    #[track_caller]
+    fn assert_within_ulps(ours: fn(f64) -> f64, reference: fn(f64) -> f64, limit: f64, ulps: u64) {
+        for x in arguments().filter(|x| x.is_nan() || x.abs() <= limit) {
+            let (found, expected) = (ours(x), reference(x));
+            let close = found == expected || found.to_bits().abs_diff(expected.to_bits()) <= ulps;
+            assert!(
+                close || found.is_nan() && expected.is_nan(),
+                "at {x:e}: {found:e}, expected {expected:e}"
+            );
+        }
+    }
+
+    #[test]
+    fn errors_are_a_few_ulps() {
+        let all = f64::INFINITY;
+        assert_within_ulps(exp, f64::exp, all, 1);
+        assert_within_ulps(expm1, f64::exp_m1, all, 2);
+        assert_within_ulps(log, f64::ln, all, 1);
+        assert_within_ulps(log1p, f64::ln_1p, all, 2);
+        assert_within_ulps(tanh, f64::tanh, all, 4);
+        assert_within_ulps(sigmoid, |x| x.min(0.0).exp() / (1.0 + (-x.abs()).exp()), all, 4);
+        assert_within_ulps(softplus, |x| x.max(0.0) + (-x.abs()).exp().ln_1p(), all, 4);
+        assert_within_ulps(|x| sine(x, 0), f64::sin, SINE_LIMIT, 2);
+        assert_within_ulps(|x| sine(x, 1), f64::cos, SINE_LIMIT, 2);
+    }
+}

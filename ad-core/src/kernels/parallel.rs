@@ -1,0 +1,80 @@
+//! Shares the tiles of a loop between the calling thread and rayon's pool.
+//!
+//! The caller starts at once and never waits for a thread to wake, so a loop of a few microseconds loses nothing
+//! by asking for help. rayon's own scopes would put the caller to sleep.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// Does one tile. Its second argument blocks until all earlier tiles have finished.
+type Body<'a> = dyn Fn(usize, &dyn Fn()) + Sync + 'a;
+
+struct Job {
+    tiles: usize,
+    claimed: AtomicUsize,
+    /// Tiles finish in order.
+    finished: AtomicUsize,
+    /// Valid until every tile has finished, and so whenever a thread holds a claim.
+    body: *const Body<'static>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+// SAFETY: `body` is `Sync`, and is followed only while it is valid.
+unsafe impl Send for Job {}
+// SAFETY: as above.
+unsafe impl Sync for Job {}
+
+thread_local! {
+    /// A thread inside a tile must not take a later one, which would wait for it for ever.
+    static INSIDE_TILE: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Job {
+    fn wait_for(&self, tiles: usize) {
+        let mut spins = 0u32;
+        while self.finished.load(Ordering::Acquire) < tiles {
+            spins = spins.saturating_add(1);
+            if spins < 1000 { std::hint::spin_loop() } else { std::thread::yield_now() }
+        }
+    }
+
+    fn work(&self) {
+        let outer = INSIDE_TILE.replace(true);
+        loop {
+            let tile = self.claimed.fetch_add(1, Ordering::Relaxed);
+            if tile >= self.tiles {
+                break;
+            }
+            // SAFETY: this tile has not finished, so `for_each_tile` has not returned.
+            let body = unsafe { &*self.body };
+            if let Err(payload) = catch_unwind(AssertUnwindSafe(|| body(tile, &|| self.wait_for(tile)))) {
+                *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
+            }
+            self.wait_for(tile);
+            self.finished.store(tile + 1, Ordering::Release);
+        }
+        INSIDE_TILE.set(outer);
+    }
+}
+
+pub(super) fn for_each_tile(tiles: usize, body: &Body) {
+    // SAFETY: only the lifetime changes, and this function outlasts every use.
+    let body = unsafe { std::mem::transmute::<*const Body, *const Body<'static>>(body) };
+    let job = Arc::new(Job { tiles, claimed: 0.into(), finished: 0.into(), body, panic: Mutex::new(None) });
+    for _ in 1..rayon::current_num_threads().min(tiles) {
+        let job = job.clone();
+        rayon::spawn(move || {
+            if !INSIDE_TILE.get() {
+                job.work();
+            }
+        });
+    }
+    job.work();
+    job.wait_for(tiles);
+    if let Some(payload) = job.panic.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        resume_unwind(payload);
+    }
+}
