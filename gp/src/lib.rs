@@ -1,4 +1,61 @@
-//! Gaussian processes.
+//! Exact and sparse variational Gaussian processes, and Bayesian linear regression. Every gradient comes from
+//! [`ad_core`].
+//!
+//! | Items | Job |
+//! | --- | --- |
+//! | [`Gp`], [`Method`], [`Training`] | describe a model and fit it |
+//! | [`Kernel`], [`Mean`], [`Likelihood`] | its parts |
+//! | [`Model`] | predict, score, save and load |
+//! | [`Objective`] | the evidence or its bound as a traced function, with natural-gradient steps |
+//! | [`whitened_svgp_predict`], [`svgp_variance_adjustment`], [`trace_correction`], [`variational_elbo_gaussian`], [`dist_kl_divergence`] | building blocks on plain arrays |
+//! | [`tape`] | those blocks inside a trace |
+//! | [`LinearRegression`], [`FourierFeatures`], [`blr_full_update`], [`blr_diag_update`] | linear models in natural parameters |
+//!
+//! ```
+//! use gp::Gp;
+//! use gp::ad_core::random::{normal, seeded};
+//! use gp::ndarray::array;
+//!
+//! let rng = &mut seeded(0);
+//! let x = normal((200, 1), rng);
+//! let y = (2.0 * &x.column(0)).sin() + 0.1 * normal(200, rng);
+//!
+//! let model = Gp::default().inducing(20).fit(&x, &y)?;
+//! assert!(model.report().converged);
+//! let prediction = model.predict(&array![[0.5]])?;
+//! assert!((prediction.mean[0] - 1f64.sin()).abs() < 0.05);
+//! # Ok::<(), gp::Error>(())
+//! ```
 #![forbid(unsafe_code)]
 
-pub use ad_core::{self, ndarray};
+mod blocks;
+mod data;
+mod fit;
+mod kernel;
+mod likelihood;
+mod linear;
+mod mean;
+mod model;
+mod normal;
+mod objective;
+mod options;
+mod parameter;
+
+pub use ad_core::{self, Error, Result, ndarray};
+pub use blocks::{
+    VarianceAdjustment, dist_kl_divergence, svgp_variance_adjustment, tape, trace_correction,
+    variational_elbo_gaussian, whitened_svgp_predict,
+};
+pub use fit::{FitReport, Gp, Progress};
+pub use kernel::Kernel;
+pub use likelihood::{Calibration, Likelihood, Metrics};
+pub use linear::{
+    DiagonalNatural, DiagonalUpdate, FourierFeatures, FullNatural, LinearRegression, blr_diag_update,
+    blr_full_update,
+};
+pub use mean::Mean;
+pub use model::{Model, Output};
+pub use normal::{Normal, Prediction};
+pub use objective::{NaturalStep, Objective};
+pub use options::{Bound, EXACT_ROW_LIMIT, Form, Jitter, Method, Training};
+pub use parameter::{Domain, Hyperparameters};

@@ -1,0 +1,167 @@
+//! The formula of each kind of kernel. Points are the columns of D × M and D × N arrays.
+
+use std::f64::consts::TAU;
+use std::fmt;
+use std::sync::Arc;
+
+use ad_core::{Error, Var, concatenate, select, vmap};
+
+use super::distance::{by_differences, by_product, centred};
+use crate::data::column;
+use crate::parameter::{Domain, Extent, Hyperparameters, Parameter};
+
+type Profile = dyn Fn(Hyperparameters, Var) -> Var + Send + Sync;
+type Pairwise = dyn Fn(Hyperparameters, Var, Var) -> Var + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) enum Family {
+    Rbf,
+    Matern12,
+    Matern32,
+    Matern52,
+    RationalQuadratic,
+    Periodic,
+    Linear,
+    Constant,
+    White,
+    Stationary(Arc<Profile>),
+    Custom(Arc<Pairwise>),
+}
+
+impl Family {
+    pub(super) const BUILT_IN: [Self; 9] = [
+        Self::Rbf,
+        Self::Matern12,
+        Self::Matern32,
+        Self::Matern52,
+        Self::RationalQuadratic,
+        Self::Periodic,
+        Self::Linear,
+        Self::Constant,
+        Self::White,
+    ];
+
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Rbf => "rbf",
+            Self::Matern12 => "matern12",
+            Self::Matern32 => "matern32",
+            Self::Matern52 => "matern52",
+            Self::RationalQuadratic => "rational_quadratic",
+            Self::Periodic => "periodic",
+            Self::Linear => "linear",
+            Self::Constant => "constant",
+            Self::White => "white",
+            Self::Stationary(_) => "stationary",
+            Self::Custom(_) => "custom",
+        }
+    }
+
+    pub(super) fn parameters(&self) -> Vec<Parameter> {
+        let scalar = |name| Parameter::unset(name, Domain::Positive, Extent::Scalar);
+        let each = |name| Parameter::unset(name, Domain::Positive, Extent::Columns);
+        match self {
+            Self::Rbf | Self::Matern12 | Self::Matern32 | Self::Matern52 | Self::Stationary(_) => {
+                vec![each("length_scale"), scalar("variance")]
+            }
+            Self::RationalQuadratic => vec![each("length_scale"), scalar("variance"), scalar("alpha")],
+            Self::Periodic => vec![each("length_scale"), scalar("variance"), each("period")],
+            Self::Linear => {
+                vec![each("variance"), Parameter::unset("offset", Domain::Real, Extent::Columns).held_fixed()]
+            }
+            Self::Constant | Self::White => vec![scalar("variance")],
+            Self::Custom(_) => Vec::new(),
+        }
+    }
+
+    /// k(a, b) between two sets of points, M × N.
+    pub(super) fn cross(&self, p: Hyperparameters, a: Var, b: Var) -> Var {
+        let shape = [a.dim(1), b.dim(1)];
+        let stationary = |distance: fn(Var, Var) -> Var, profile: &dyn Fn(Var) -> Var| {
+            let ((a, b), length) = (centred(a, b), column(p.get("length_scale")));
+            let scaled = |x| if let Self::Periodic = self { on_circles(p, x, length) } else { x / length };
+            p.get("variance") * profile(distance(scaled(a), scaled(b)))
+        };
+        match self {
+            Self::Rbf | Self::Periodic => stationary(by_product, &|r2| (-0.5 * r2).exp()),
+            Self::Matern12 => stationary(by_differences, &matern12),
+            Self::Matern32 => stationary(by_product, &matern32),
+            Self::Matern52 => stationary(by_product, &matern52),
+            Self::RationalQuadratic => stationary(by_product, &|r2| rational_quadratic(p.get("alpha"), r2)),
+            Self::Stationary(profile) => {
+                stationary(by_differences, &|r2| shaped(profile(p, r2), &shape, "must keep the shape of r²"))
+            }
+            Self::Linear => {
+                let offset = column(p.get("offset"));
+                ((a - offset) * column(p.get("variance"))).t().matmul(b - offset)
+            }
+            Self::Constant => p.get("variance").broadcast_to(shape),
+            Self::White => Var::zeros(shape),
+            Self::Custom(k) => vmap(|x| vmap(|y| pair(&**k, p, x, y), b.t()), a.t()),
+        }
+    }
+
+    /// The covariance of one set of points with itself, M × M.
+    pub(super) fn covariance(&self, p: Hyperparameters, a: Var) -> Var {
+        if let Self::White = self { self.diagonal(p, a).diag() } else { self.cross(p, a, a) }
+    }
+
+    /// k(x, x) for each point.
+    pub(super) fn diagonal(&self, p: Hyperparameters, a: Var) -> Var {
+        match self {
+            Self::Linear => ((a - column(p.get("offset"))).square() * column(p.get("variance"))).sum_axis(0),
+            Self::Stationary(profile) => p.get("variance") * profile(p, Var::zeros([a.dim(1)])),
+            Self::Custom(k) => vmap(|x| pair(&**k, p, x, x), a.t()),
+            _ => p.get("variance").broadcast_to([a.dim(1)]),
+        }
+    }
+}
+
+impl fmt::Debug for Family {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+fn pair(k: &Pairwise, p: Hyperparameters, x: Var, y: Var) -> Var {
+    shaped(k(p, x, y), &[], "must give a scalar for a pair of points")
+}
+
+fn shaped(value: Var, shape: &[usize], rule: &str) -> Var {
+    if value.shape() == shape {
+        return value;
+    }
+    Var::fail(Error::invalid("kernel", format!("{rule}, found shape {:?}", value.shape())))
+}
+
+/// (cos θ, sin θ) / ℓ with θ = 2πx / period. Two such points are 4 sin²(πδ / period) / ℓ² apart, squared, so the
+/// periodic kernel is their RBF kernel and needs no sine for each pair.
+fn on_circles(p: Hyperparameters, x: Var, length: Var) -> Var {
+    let angle = x * (TAU / column(p.get("period")));
+    concatenate(&[angle.cos() / length, angle.sin() / length], 0)
+}
+
+/// A function of s = √s² that is `series` up to s² = `limit`, where the root's derivative would be infinite.
+fn away_from_zero(s2: Var, limit: f64, series: Var, closed_form: impl Fn(Var) -> Var) -> Var {
+    select(s2.gt(limit), closed_form(s2.maximum(limit).sqrt()), series)
+}
+
+/// The kernel has a corner at zero distance. Its derivative there is taken as zero.
+fn matern12(r2: Var) -> Var {
+    away_from_zero(r2, 1e-36, Var::scalar(1.0), |r| (-r).exp())
+}
+
+fn matern32(r2: Var) -> Var {
+    let s2 = 3.0 * r2;
+    away_from_zero(s2, 1e-16, 1.0 - 0.5 * s2, |s| (1.0 + s) * (-s).exp())
+}
+
+fn matern52(r2: Var) -> Var {
+    let s2 = 5.0 * r2;
+    let series = 1.0 + s2 * (s2 * (1.0 / 24.0) - 1.0 / 6.0);
+    away_from_zero(s2, 1e-8, series, |s| (1.0 + s + s2 * (1.0 / 3.0)) * (-s).exp())
+}
+
+fn rational_quadratic(alpha: Var, r2: Var) -> Var {
+    (-alpha * (r2 * (0.5 / alpha)).log1p()).exp()
+}

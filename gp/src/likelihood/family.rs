@@ -1,0 +1,156 @@
+//! The formulas of each kind of likelihood, on the tape.
+
+use std::f64::consts::{PI, TAU};
+use std::fmt;
+use std::sync::Arc;
+
+use ad_core::{Error, Var};
+
+use super::quadrature::{expectation, log_expectation};
+use crate::parameter::Hyperparameters;
+use crate::tape::{Prediction, shaped};
+
+type LogDensity = dyn Fn(Hyperparameters, Var, Var) -> Var + Send + Sync;
+type Moments = dyn Fn(Hyperparameters, Var) -> Prediction + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) enum Family {
+    Gaussian,
+    Logit,
+    Probit,
+    Poisson,
+    StudentT,
+    Custom { log_density: Arc<LogDensity>, moments: Option<Arc<Moments>> },
+}
+
+impl fmt::Debug for Family {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Gaussian => "gaussian",
+            Self::Logit => "bernoulli",
+            Self::Probit => "probit",
+            Self::Poisson => "poisson",
+            Self::StudentT => "student-t",
+            Self::Custom { .. } => "custom",
+        })
+    }
+}
+
+/// A likelihood with its parameters on the tape.
+#[derive(Clone, Copy)]
+pub(crate) struct BoundLikelihood<'a> {
+    pub family: &'a Family,
+    pub p: Hyperparameters<'a>,
+    pub nodes: usize,
+}
+
+impl BoundLikelihood<'_> {
+    /// log p(y | f), with the N targets broadcast along the last axis of f.
+    fn log_density(self, y: Var, f: Var) -> Var {
+        match self.family {
+            Family::Gaussian => normal_log_density(y - f, self.p.get("noise")),
+            Family::Logit => -((1.0 - 2.0 * y) * f).softplus(),
+            Family::Probit => ((2.0 * y - 1.0) * f).log_normal_cdf(),
+            Family::Poisson => y * f - f.exp() - (y + 1.0).lgamma(),
+            Family::StudentT => {
+                let (freedom, scale) = (self.p.get("degrees_of_freedom"), self.p.get("scale"));
+                let (power, spread) = (0.5 * (freedom + 1.0), freedom * scale.square());
+                let normaliser = power.lgamma() - (0.5 * freedom).lgamma() - 0.5 * (PI * spread).log();
+                normaliser - power * ((y - f).square() * spread.recip()).log1p()
+            }
+            Family::Custom { log_density, .. } => {
+                shaped("the custom log density", log_density(self.p, y, f), &f.shape())
+            }
+        }
+    }
+
+    /// E log p(y | f) for each row.
+    pub fn expected_log_density(self, y: Var, f: Prediction) -> Var {
+        match self.family {
+            Family::Gaussian => self.log_density(y, f.mean) - 0.5 * f.variance / self.p.get("noise"),
+            Family::Poisson => y * f.mean - (f.mean + 0.5 * f.variance).exp() - (y + 1.0).lgamma(),
+            _ => expectation(self.nodes, f, |f| self.log_density(y, f)),
+        }
+    }
+
+    /// log E p(y | f) for each row.
+    pub fn predictive_log_density(self, y: Var, f: Prediction) -> Var {
+        let (centre, width) = match self.family {
+            Family::Gaussian => return normal_log_density(y - f.mean, f.variance + self.p.get("noise")),
+            Family::Probit => return self.log_density(y, f.mean / (1.0 + f.variance).sqrt()),
+            Family::Logit => (Var::scalar(0.0), Var::scalar(1.0)),
+            Family::Poisson => ((y + 0.5).log(), (y + 0.5).sqrt().recip()),
+            Family::StudentT => (y, self.p.get("scale")),
+            // Nothing is known of the peak, so the nodes are spread almost evenly.
+            Family::Custom { .. } => (f.mean, 12.0 * f.variance.maximum(1e-100).sqrt()),
+        };
+        log_expectation(f, centre, width, |f| self.log_density(y, f))
+    }
+
+    /// The mean and the variance of an observation.
+    pub fn observe(self, f: Prediction) -> Prediction {
+        match self.family {
+            Family::Gaussian | Family::StudentT => {
+                Prediction { variance: f.variance + self.added_variance(), ..f }
+            }
+            Family::Logit | Family::Probit => {
+                let probability =
+                    |label| self.predictive_log_density(Var::scalar(label), f).exp().minimum(1.0);
+                let mean = probability(1.0);
+                Prediction { mean, variance: mean * (1.0 - mean) }
+            }
+            Family::Poisson => {
+                let mean = (f.mean + 0.5 * f.variance).exp();
+                Prediction { mean, variance: mean + f.variance.expm1() * mean.square() }
+            }
+            Family::Custom { moments: Some(moments), .. } => {
+                let given = |f: Var| {
+                    let Prediction { mean, variance } = moments(self.p, f);
+                    (mean.broadcast_to(f.shape()), variance.broadcast_to(f.shape()))
+                };
+                let mean = expectation(self.nodes, f, |f| given(f).0);
+                let variance = expectation(self.nodes, f, |f| {
+                    let (conditional_mean, conditional_variance) = given(f);
+                    conditional_variance + (conditional_mean - mean).square()
+                });
+                Prediction { mean, variance }
+            }
+            Family::Custom { moments: None, .. } => {
+                let reason = "has only a log density; give it `moments` to predict observations";
+                let failure = Var::fail(Error::invalid("the custom likelihood", reason));
+                Prediction { mean: failure, variance: failure }
+            }
+        }
+    }
+
+    /// The covariance of observations, from the mean and the covariance of f.
+    pub fn observe_jointly(self, mean: Var, covariance: Var) -> Var {
+        match self.family {
+            Family::Gaussian | Family::StudentT => {
+                covariance + self.added_variance().broadcast_to(mean.shape()).diag()
+            }
+            Family::Poisson => {
+                let rate = self.observe(Prediction { mean, variance: covariance.diagonal() }).mean;
+                covariance.expm1() * (rate * rate.insert_axis(1)) + rate.diag()
+            }
+            family => {
+                let reason =
+                    format!("has no closed form with the {family:?} likelihood; estimate it from samples");
+                Var::fail(Error::invalid("the covariance of observations", reason))
+            }
+        }
+    }
+
+    /// Var(y | f), where it does not depend on f.
+    fn added_variance(self) -> Var {
+        if let Family::StudentT = self.family {
+            let freedom = self.p.get("degrees_of_freedom");
+            return self.p.get("scale").square() * freedom / (freedom - 2.0);
+        }
+        self.p.get("noise")
+    }
+}
+
+pub(crate) fn normal_log_density(residual: Var, variance: Var) -> Var {
+    -0.5 * ((TAU * variance).log() + residual.square() / variance)
+}

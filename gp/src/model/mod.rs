@@ -1,0 +1,253 @@
+//! A fitted model, and its predictions.
+
+mod save;
+
+use std::collections::BTreeMap;
+
+use ad_core::linalg::{Cholesky, symmetrize};
+use ad_core::ndarray::{ArcArray2, Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2};
+use ad_core::random::Rng;
+use ad_core::{Error, Result, Var, evaluate, validate};
+
+use crate::data::{Data, check_targets, compute, transposed, typed};
+use crate::likelihood::normal_log_density;
+use crate::objective::{Formulas, State, gaussian_optimum};
+use crate::parameter::Group;
+use crate::{
+    Calibration, FitReport, Form, Kernel, Likelihood, Mean, Method, Metrics, Normal, Prediction, tape,
+};
+
+/// What a prediction is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// The latent function f.
+    Latent,
+    /// An observation y, with the likelihood's noise.
+    Observed,
+}
+
+/// A fitted GP of any [`Method`]. Everything that it takes and gives is in the data's own units.
+///
+/// All methods predict alike: with A = L⁻¹K_z∗, the mean is m(x∗) + Aᵀw and the covariance is K∗∗ − AᵀA + AᵀSA. In a
+/// sparse model K_zz = L Lᵀ and q(v) = N(w, S). In an exact one Z is the training inputs, K + σ²I = L Lᵀ,
+/// w = L⁻¹(y − m) and S = 0.
+#[derive(Clone, Debug)]
+pub struct Model {
+    /// Text that is saved with the model, such as the names of its columns.
+    pub metadata: BTreeMap<String, String>,
+    state: State,
+    /// Z, D × M.
+    points: ArcArray2<f64>,
+    /// L.
+    lower: ArcArray2<f64>,
+    weights: Weights,
+    report: FitReport,
+}
+
+#[derive(Clone, Debug)]
+enum Weights {
+    Exact(Array1<f64>),
+    Sparse(Normal),
+}
+
+impl Model {
+    /// The posterior at the state's parameters.
+    pub(crate) fn condition(state: State, data: &Data, report: FitReport) -> Result<Self> {
+        let sparse = match state.method {
+            Method::Exact => None,
+            Method::Sgpr(_) => Some(gaussian_optimum(&state, data)?),
+            Method::Svgp(_) => Some(state.whitened_q()?),
+        };
+        let points = state.inducing_points().map_or(data.inputs.clone(), |z| z.t().to_shared());
+        Self::assemble(state, points, report, |state, lower| {
+            let exact = || {
+                let (x, y) = data.on_tape();
+                Var::shared(lower.clone()).solve_lower(y - state.bind(&state.constants()).mean(x))
+            };
+            sparse.map_or_else(|| compute(exact).map(Weights::Exact), |q| Ok(Weights::Sparse(q)))
+        })
+    }
+
+    /// Factorises the kernel matrix. Fitting and loading share this, so they give the same bits.
+    fn assemble(
+        mut state: State,
+        points: ArcArray2<f64>,
+        report: FitReport,
+        weights: impl FnOnce(&State, &ArcArray2<f64>) -> Result<Weights>,
+    ) -> Result<Self> {
+        state.q.parameters.clear();
+        for (_, parameter) in state.parameters_mut() {
+            (parameter.given, parameter.coordinates) = (true, parameter.domain.into());
+        }
+        let lower = compute(|| match (state.method, state.bind(&state.constants())) {
+            (Method::Exact, model) => model.noisy_covariance(Var::shared(points.clone())).cholesky(),
+            (_, model) => model.inducing_factor(),
+        })?
+        .into_shared();
+        let weights = weights(&state, &lower)?;
+        Ok(Self { metadata: BTreeMap::new(), state, points, lower, weights, report })
+    }
+
+    /// The mean and the variance of an observation at each row. For labels the mean is p(y = 1).
+    pub fn predict(&self, x: &ArrayRef2<f64>) -> Result<Prediction> {
+        self.likelihood().observe(&self.predict_latent(x)?)
+    }
+
+    /// The mean and the variance of the latent function at each row.
+    pub fn predict_latent(&self, x: &ArrayRef2<f64>) -> Result<Prediction> {
+        let x = transposed("inputs", x, self.input_dim())?;
+        Prediction::compute(|| self.at(x, |model, a, x| self.marginals(model, a, x)))
+    }
+
+    /// The covariance between the rows. That of labels, or under a custom likelihood, has no closed form.
+    pub fn covariance(&self, x: &ArrayRef2<f64>, output: Output) -> Result<Array2<f64>> {
+        let Joint { mean, covariance, .. } = self.joint(x)?;
+        match output {
+            Output::Latent => Ok(covariance),
+            Output::Observed => self.likelihood().observe_jointly(&mean, covariance),
+        }
+    }
+
+    /// Joint draws at the rows of `x`, one draw in each row of the result.
+    ///
+    /// The covariance of near rows is singular, so 10⁻¹⁰ of the prior variance is added to its diagonal.
+    pub fn sample(
+        &self,
+        x: &ArrayRef2<f64>,
+        output: Output,
+        count: usize,
+        rng: &mut impl Rng,
+    ) -> Result<Array2<f64>> {
+        let Joint { mean, mut covariance, prior_variance } = self.joint(x)?;
+        let jitter = (1e-10 * prior_variance).max(f64::MIN_POSITIVE);
+        covariance.diag_mut().mapv_inplace(|variance| variance + jitter);
+        let latent = Normal::new(mean, Cholesky::new(&covariance)?.factor().clone())?.sample(count, rng)?;
+        match output {
+            Output::Latent => Ok(latent),
+            Output::Observed => self.likelihood().draw(&latent, rng),
+        }
+    }
+
+    /// The log density of each value under the prediction at its own row.
+    pub fn log_density(
+        &self,
+        x: &ArrayRef2<f64>,
+        output: Output,
+        values: &ArrayRef1<f64>,
+    ) -> Result<Array1<f64>> {
+        let latent = self.predict_latent(x)?;
+        if output == Output::Observed {
+            return self.likelihood().log_density(&latent, values);
+        }
+        check_targets(values, x.nrows())?;
+        compute(|| {
+            let f = latent.on_tape();
+            normal_log_density(Var::constant(values) - f.mean, f.variance)
+        })
+    }
+
+    /// Scores the predictions at `x` against the targets.
+    pub fn metrics(&self, x: &ArrayRef2<f64>, y: &ArrayRef1<f64>) -> Result<Metrics> {
+        self.likelihood().metrics(&self.predict_latent(x)?, y)
+    }
+
+    /// The calibration of the predictions at `x` against the targets.
+    pub fn calibration(&self, x: &ArrayRef2<f64>, y: &ArrayRef1<f64>) -> Result<Calibration> {
+        self.likelihood().calibration(&self.predict_latent(x)?, y)
+    }
+
+    /// How the fit went.
+    pub fn report(&self) -> &FitReport {
+        &self.report
+    }
+
+    /// How the posterior was found.
+    pub fn method(&self) -> Method {
+        self.state.method
+    }
+
+    /// The kernel, with its fitted parameters.
+    pub fn kernel(&self) -> &Kernel {
+        &self.state.kernel
+    }
+
+    /// The prior mean, with its fitted parameters.
+    pub fn mean(&self) -> &Mean {
+        &self.state.mean
+    }
+
+    /// The likelihood, with its fitted parameters.
+    pub fn likelihood(&self) -> &Likelihood {
+        &self.state.likelihood
+    }
+
+    /// The number of input columns.
+    pub fn input_dim(&self) -> usize {
+        self.points.nrows()
+    }
+
+    /// The full name and the values of each parameter of the kernel, the mean and the likelihood.
+    pub fn hyperparameters(&self) -> Vec<(String, Vec<f64>)> {
+        let named = self.state.hyperparameters().flat_map(Group::named);
+        named.map(|(name, parameter)| (name, parameter.value.iter().copied().collect())).collect()
+    }
+
+    /// Z, M × D, unless the model is exact.
+    pub fn inducing_points(&self) -> Option<ArrayView2<'_, f64>> {
+        self.state.inducing_points()
+    }
+
+    /// A sparse model's q in either form, whichever it was trained in. [`Gp::q`](crate::Gp::q) starts from one.
+    pub fn q(&self, form: Form) -> Result<Normal> {
+        match (&self.weights, form) {
+            (Weights::Exact(_), _) => Err(Error::invalid("method", "an exact GP has no inducing values")),
+            (Weights::Sparse(q), Form::Whitened) => Ok(q.clone()),
+            (Weights::Sparse(q), Form::Unwhitened) => q.transformed(&self.lower),
+        }
+    }
+
+    /// Records a formula of the model, A and the inputs.
+    fn at<T>(&self, x: ArcArray2<f64>, formula: impl FnOnce(Formulas, Var, Var) -> T) -> T {
+        let (values, x) = (self.state.constants(), Var::shared(x));
+        let model = self.state.bind(&values);
+        let cross = model.kernel.cross(Var::shared(self.points.clone()), x);
+        formula(model, Var::shared(self.lower.clone()).solve_lower(cross), x)
+    }
+
+    fn marginals(&self, model: Formulas, a: Var, x: Var) -> tape::Prediction {
+        match &self.weights {
+            Weights::Sparse(q) => model.marginals(q.on_tape(), a, x),
+            Weights::Exact(weights) => tape::Prediction {
+                mean: model.mean(x) + Var::constant(weights).matmul(a),
+                variance: tape::unexplained(a, model.kernel.diagonal(x)).maximum(0.0),
+            },
+        }
+    }
+
+    fn joint(&self, x: &ArrayRef2<f64>) -> Result<Joint> {
+        validate::fits("a full covariance", &[2, x.nrows(), x.nrows()], "predict variances, or fewer rows")?;
+        let x = transposed("inputs", x, self.input_dim())?;
+        let [mean, variance, covariance, prior_variance] = evaluate(|| {
+            self.at(x, |model, a, x| {
+                let square = |b: Var| b.t().matmul(b);
+                let mut covariance = model.kernel.covariance(x) - square(a);
+                if let Weights::Sparse(q) = &self.weights {
+                    covariance = covariance + square(Var::constant(q.factor()).t().matmul(a));
+                }
+                let f = self.marginals(model, a, x);
+                [f.mean, f.variance, covariance, model.kernel.diagonal(x).max()]
+            })
+        })?;
+        let mut covariance = symmetrize(typed(covariance)?)?;
+        covariance.diag_mut().assign(&variance);
+        Ok(Joint { mean: typed(mean)?, covariance, prior_variance: prior_variance.sum() })
+    }
+}
+
+/// The latent function at several rows.
+struct Joint {
+    mean: Array1<f64>,
+    covariance: Array2<f64>,
+    /// The largest among the rows.
+    prior_variance: f64,
+}
