@@ -1,3 +1,5 @@
 //! The `curvlab` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    curvlab::cli::main()
+}

@@ -1,1 +1,52 @@
-//! The command line.
+//! The command line: thin shells that read files, call the libraries and write the results.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `study`, `gp` | one command each |
+//! | `columns` | the options that choose a table's columns |
+//! | `results` | the report and the other files of a run |
+//! | `terminal` | printed lines and the progress bar |
+
+mod columns;
+mod gp;
+mod results;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Every error ends the program with its message, so none needs a type of its own.
+type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+/// Measure curvature. With no command, runs the study on built-in data.
+#[derive(Parser)]
+#[command(name = "curvlab", version)]
+enum Command {
+    /// Fit a Gaussian process to a table, and predict
+    Gp(gp::Arguments),
+}
+
+/// Runs the program on the process's arguments.
+pub fn main() -> ExitCode {
+    let command = match std::env::args_os().len() {
+        0 | 1 => Command::parse_from(["curvlab", "study"]),
+        _ => Command::parse(),
+    };
+    // Without the handler an interrupt still spares earlier results, so failing to set it is no reason to stop.
+    let _ = ctrlc::set_handler(|| {
+        crate::io::output::abandon();
+        terminal::error("interrupted");
+        std::process::exit(130)
+    });
+    let outcome = match command {
+        Command::Gp(arguments) => gp::run(&arguments),
+    };
+    outcome.map_or_else(
+        |error| {
+            terminal::error(error);
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -39,6 +39,9 @@ struct Field {
 }
 
 impl Encoding {
+    /// The key under which a saved model's metadata holds its encoding.
+    pub(crate) const METADATA_KEY: &str = "curvlab.encoding";
+
     /// Takes every column that is neither a target nor ignored as an input. Columns are given as to [`Table::column`].
     ///
     /// Fails, with the line and the column, on dates, identifiers and other text that is not a set of categories.
@@ -54,7 +57,7 @@ impl Encoding {
         let inputs: Vec<Field> =
             inputs.map(|column| Field::input(column.optional())).collect::<Result<_>>()?;
         if inputs.is_empty() {
-            let names = listed(table.columns().map(Column::name));
+            let names = table.listed_names();
             return Err(Error::file(
                 table.path(),
                 format!("no column is left as an input; the file has {names}"),
@@ -112,7 +115,35 @@ impl Encoding {
 
     /// Whether the table has every target column, with something in it.
     pub fn has_targets(&self, table: &Table) -> bool {
-        self.targets.iter().all(|field| self.column(table, field).is_ok_and(|column| !column.is_empty()))
+        let present = |field| self.column(table, field).is_ok_and(|column| !column.is_empty());
+        !self.targets.is_empty() && self.targets.iter().all(present)
+    }
+
+    /// Whether this column of the table is one of the inputs.
+    pub(crate) fn is_input(&self, table: &Table, column: Column) -> bool {
+        self.inputs
+            .iter()
+            .any(|field| self.column(table, field).is_ok_and(|input| input.number() == column.number()))
+    }
+
+    /// Takes the targets from these columns, with the same classes.
+    pub(crate) fn rename_targets(&mut self, columns: &[Column]) -> Result<()> {
+        if columns.len() != self.targets.len() {
+            let reason =
+                format!("the saved model predicts {}; give as many columns", listed(self.target_names()));
+            return Err(ad_core::Error::invalid("--target", reason).into());
+        }
+        self.targets.iter_mut().zip(columns).for_each(|(field, column)| field.name = column.name().into());
+        Ok(())
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// The encoding, or what is wrong with the file that held it.
+    pub(crate) fn from_json(text: &str) -> Result<Self, String> {
+        serde_json::from_str(text).map_err(|_| format!("its metadata `{}` is damaged", Self::METADATA_KEY))
     }
 
     fn column<'t>(&self, table: &'t Table, field: &Field) -> Result<Column<'t>> {

@@ -26,13 +26,13 @@ fn lock() -> MutexGuard<'static, Option<PathBuf>> {
     STAGING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Removes the files that are not yet in place, and ends the process.
-pub(crate) fn abandon_and_exit(code: i32) -> ! {
+/// Removes the files that are not yet in place, and lets no more be written. The process should then end.
+pub(crate) fn abandon() {
     let staging = lock();
     if let Some(folder) = &*staging {
         let _ = fs::remove_dir_all(folder);
     }
-    std::process::exit(code)
+    std::mem::forget(staging);
 }
 
 /// What one file holds.
@@ -58,6 +58,10 @@ impl OutputFolder {
         folder.staging()?;
         folder.stale_files(names)?;
         Ok(folder)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Writes the files, and returns the names of an earlier run's files that were moved to [`EARLIER`].

@@ -11,9 +11,6 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use super::{Encoding, Error, Result, Standardizer, quoted, read_file};
 
-/// The key under which a file's metadata holds its [`Encoding`].
-const ENCODING_KEY: &str = "curvlab.encoding";
-
 /// The state dict of a `torch.nn.Sequential` of `Linear` layers with activations between them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Weights {
@@ -36,8 +33,7 @@ impl Weights {
             let reason = format!("needs two or more, all above zero, found {widths:?}");
             return Err(ad_core::Error::invalid("widths", reason).into());
         }
-        let sizes = widths.windows(2).map(|pair| pair[0].saturating_add(1).saturating_mul(pair[1]));
-        validate::shape("params", params.shape(), &[sizes.fold(0, usize::saturating_add)])?;
+        validate::shape("params", params.shape(), &[Self::count(widths)])?;
         validate::finite("params", params)?;
         let mut values = params.iter().copied();
         let layers = widths.windows(2).map(|pair| Layer {
@@ -45,6 +41,12 @@ impl Weights {
             bias: Some(values.by_ref().take(pair[1]).collect()),
         });
         Ok(Self { layers: layers.collect(), encoding: None })
+    }
+
+    /// The number of parameters in layers of these widths, or `usize::MAX` if it is greater.
+    pub(crate) fn count(widths: &[usize]) -> usize {
+        let sizes = widths.windows(2).map(|pair| pair[0].saturating_add(1).saturating_mul(pair[1]));
+        sizes.fold(0, usize::saturating_add)
     }
 
     /// Reads `0.weight` as (outputs, inputs), `0.bias`, `2.weight` and so on, in numeric order, as f16, bf16, f32 or f64.
@@ -69,17 +71,15 @@ impl Weights {
         let values =
             tensors.iter().map(|(_, tensor)| 8 * tensor.data().len() / tensor.dtype().bitsize()).sum();
         validate::fits("the network", &[values], "use a smaller one")?;
-        let encoding = header.metadata().as_ref().and_then(|metadata| metadata.get(ENCODING_KEY));
-        let encoding = encoding.map(|text| serde_json::from_str(text)).transpose();
+        let encoding = header.metadata().as_ref().and_then(|metadata| metadata.get(Encoding::METADATA_KEY));
         Ok(Self {
             layers: layers(&tensors).map_err(invalid)?,
-            encoding: encoding.map_err(|_| invalid(format!("its metadata `{ENCODING_KEY}` is damaged")))?,
+            encoding: encoding.map(|text| Encoding::from_json(text)).transpose().map_err(invalid)?,
         })
     }
 
     /// The contents of a safetensors file in f64, with the layers numbered 0, 2, 4, ….
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let failed = |error: String| ad_core::Error::invalid("weights", error);
         let mut arrays = Vec::new();
         for (index, layer) in self.layers.iter().enumerate() {
             arrays.push((format!("{}.weight", 2 * index), layer.weight.view().into_dyn()));
@@ -92,12 +92,11 @@ impl Weights {
         let views = arrays.iter().zip(&bytes).map(|((name, array), bytes)| {
             TensorView::new(Dtype::F64, array.shape().to_vec(), bytes).map(|view| (name, view))
         });
-        let encoding = self.encoding.as_ref().map(serde_json::to_string).transpose();
-        let metadata = encoding.map_err(|error| failed(error.to_string()))?;
-        let metadata = metadata.map(|text| HashMap::from([(ENCODING_KEY.to_owned(), text)]));
+        let entry = |encoding: &Encoding| (Encoding::METADATA_KEY.to_owned(), encoding.to_json());
+        let metadata = self.encoding.as_ref().map(|encoding| HashMap::from([entry(encoding)]));
         let file =
             views.collect::<Result<Vec<_>, _>>().and_then(|views| safetensors::serialize(views, metadata));
-        Ok(file.map_err(|error| failed(error.to_string()))?)
+        Ok(file.map_err(|error| ad_core::Error::invalid("weights", error.to_string()))?)
     }
 
     /// The number of inputs, then each layer's number of outputs.

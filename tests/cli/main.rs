@@ -2,7 +2,9 @@
 #![cfg(feature = "cli")]
 
 mod encoding;
+mod gp;
 mod mutation;
+mod program;
 mod tables;
 mod weights;
 

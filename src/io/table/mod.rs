@@ -159,6 +159,11 @@ impl Table {
         (0..self.columns.len()).map(|index| Column::new(self, index))
     }
 
+    /// The columns' names, for a message.
+    pub(crate) fn listed_names(&self) -> String {
+        listed(self.columns().map(Column::name))
+    }
+
     /// The column with this name in any letter case, or else with this number in the file, from one.
     pub fn column(&self, name: &str) -> Result<Column<'_>> {
         let numbered = || self.columns().find(|column| name.trim().parse() == Ok(column.number()));
@@ -192,7 +197,7 @@ impl Table {
         };
         let folded = cell::folded(name);
         let mut above = self.records.from(0).take(header);
-        let names = listed(self.columns().map(Column::name));
+        let names = self.listed_names();
         let reason = match above.find(|record| record.cells().any(|cell| cell::folded(cell) == folded)) {
             Some(record) => format!(
                 "this line ({names}) is read as the header, but {} is on line {}; keep one line of names above the rows",
