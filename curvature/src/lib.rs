@@ -1,10 +1,51 @@
-//! Curvature matrices of a model's loss.
+//! Exact Hessians, their Gauss-Newton and Fisher approximations, and the error of each.
+//!
+//! A model is written once, for one sample. Every matrix comes from that one recording, so the difference between
+//! two of them is the approximation's error and nothing else.
+//!
+//! ```
+//! use curvature::ad_core::{LinearOperator, random};
+//! use curvature::{Activation, Loss, Mlp, Problem};
+//!
+//! let rng = &mut random::seeded(0);
+//! let (mlp, inputs) = (Mlp::new([3, 8, 1], Activation::Tanh)?, random::normal((50, 3), rng));
+//! let params = mlp.init(rng);
+//!
+//! // With no residuals, the Hessian is the Gauss-Newton matrix.
+//! let targets = mlp.model().predict(&params, &inputs)?;
+//! let here = Problem::new(&mlp.model(), Loss::Squared, &inputs, &targets)?.at(&params)?;
+//! let gap = here.hessian().to_dense()? - here.ggn().to_dense()?;
+//! assert!(gap.iter().all(|entry| entry.abs() < 1e-12));
+//! # Ok::<(), curvature::Error>(())
+//! ```
+//!
+//! | For | Use |
+//! | --- | --- |
+//! | Models | [`Model`], [`Mlp`], `nn` |
+//! | The objective, and its derivatives at a point | [`Loss`], [`Problem`], [`Point`], [`Curvature`] |
+//! | Blocks, KFAC and EKFAC | [`structure`] |
+//! | Traces, diagonals and spectra from products | [`estimate`] |
+//! | The error of an approximation | [`mod@compare`], and [`study`] for all of them along training |
+//! | Posteriors and evidence | [`laplace`] |
 #![deny(unsafe_code)]
 
 pub mod compare;
 pub mod estimate;
+mod jacobian;
 pub mod laplace;
+mod layer;
+mod loss;
+mod matrix;
+mod mlp;
+mod model;
+mod problem;
 pub mod structure;
 pub mod study;
 
 pub use ad_core::{self, Error, Result, ndarray};
+pub use layer::Block;
+pub use loss::Loss;
+pub use matrix::{Curvature, ggn_diagonal};
+pub use mlp::{Activation, Mlp};
+pub use model::Model;
+pub use problem::{GgnFactors, Point, Problem, Reduction};

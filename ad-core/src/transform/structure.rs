@@ -54,6 +54,8 @@ pub struct AffineLayer {
     pub inputs: usize,
     /// W\[i, j\] is entry `i * strides[0] + j * strides[1]` of the array, in row-major order.
     pub strides: [usize; 2],
+    /// The name of the scope in which W is first used.
+    pub scope: String,
     /// W's uses.
     pub sites: Vec<Site>,
 }
@@ -193,7 +195,8 @@ pub fn affine_layers(params: &[Var], output: Var) -> Vec<AffineLayer> {
             let bias = [weight + 1, weight.wrapping_sub(1)]
                 .into_iter()
                 .find(|&bias| params.get(bias).is_some_and(|&bias| uses.is_bias(bias, &sites)));
-            alike.then(|| AffineLayer { weight, bias, outputs, inputs, strides: strides[0], sites })
+            let scope = tape.graph.scope(found[0].node).to_owned();
+ alike.then(|| AffineLayer { weight, bias, outputs, inputs, strides: strides[0], scope, sites })
         };
         let mut layers: Vec<_> = (0..params.len()).filter_map(layer).collect();
         layers.sort_by_key(|layer| layer.sites[0].product.id());

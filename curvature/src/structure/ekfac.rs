@@ -1,0 +1,117 @@
+//! KFAC with corrected eigenvalues.
+
+use ad_core::linalg::{matmul, symmetric_eigen};
+use ad_core::ndarray::{Array1, Array2, ArrayRef1};
+use ad_core::{LinearOperator, Result, Var, einsum};
+
+use super::{KroneckerFactors, apply_by_layer, two_sided_flops};
+use crate::layer::Layer;
+use crate::matrix::{Recording, squares};
+use crate::model::with_rank;
+use crate::{Block, Curvature};
+
+/// One layer's block, which is diagonal in the basis U ⊗ V: it maps the layer's matrix X to U (S ∘ Uᵀ X V) Vᵀ.
+#[derive(Clone, Debug)]
+pub(crate) struct EigenBlock {
+    pub layer: Layer,
+    /// U.
+    pub output_basis: Array2<f64>,
+    /// V.
+    pub input_basis: Array2<f64>,
+    /// S, as rows × columns.
+    pub values: Array2<f64>,
+}
+
+impl EigenBlock {
+    /// The eigendecomposition of a Kronecker product.
+    pub fn of(factors: &KroneckerFactors) -> Result<Self> {
+        let (output, input) = (symmetric_eigen(&factors.output)?, symmetric_eigen(&factors.input)?);
+        let shape = (output.values.len(), input.values.len());
+        let values = Array2::from_shape_fn(shape, |(i, j)| output.values[i] * input.values[j]);
+        Ok(Self {
+            layer: factors.layer.clone(),
+            output_basis: output.vectors,
+            input_basis: input.vectors,
+            values,
+        })
+    }
+}
+
+/// EKFAC: the eigenvectors of [`Kfac`](super::Kfac), with the exact matrix's diagonal in that basis as
+/// eigenvalues, plus weight decay. In Frobenius norm it is never further from the exact blocks than KFAC is.
+#[derive(Clone, Debug)]
+pub struct Ekfac {
+    pub(crate) blocks: Vec<EigenBlock>,
+    pub(crate) decay: f64,
+}
+
+impl Curvature {
+    /// EKFAC of the GGN or of a Fisher matrix.
+    pub fn ekfac(&self) -> Result<Ekfac> {
+        self.require_factored("EKFAC")?;
+        let mut blocks: Vec<EigenBlock> =
+            self.kfac()?.factors().iter().map(EigenBlock::of).collect::<Result<_>>()?;
+        let record = |recording: &Recording| {
+            let batched = recording.samples(|sample| {
+                let layers = sample.layers.iter().zip(sample.factors());
+                layers.flat_map(|(traced, [left, right])| [left, right, traced.augmented_input()]).collect()
+            });
+            let rotated = |(own, bases): (&[Var], &[Var])| {
+                let adjoints = [own[0], own[1]].map(|adjoint| einsum("op,oskn->pskn", bases[0], adjoint));
+                squares(adjoints, einsum("ij,isn->jsn", bases[1], own[2]))
+            };
+            batched.chunks(3).zip(recording.extra.chunks(2)).map(rotated).collect()
+        };
+        let bases = blocks.iter().flat_map(|block| [&block.output_basis, &block.input_basis]);
+        let bases: Vec<_> = bases.map(|basis| basis.view().into_dyn()).collect();
+        let values = self.run(("ekfac", [0; 3]), &bases, record)?;
+        blocks.iter_mut().zip(values).for_each(|(block, values)| block.values = with_rank(values));
+        Ok(Ekfac { blocks, decay: self.decay() })
+    }
+}
+
+impl Ekfac {
+    /// The arrays that have no Kronecker structure, and so got their exact blocks.
+    pub fn exact_blocks(&self) -> Vec<&Block> {
+        self.layers().filter(|layer| layer.positions == 0).map(|layer| &layer.block).collect()
+    }
+
+    /// How many numbers it holds.
+    pub fn stored(&self) -> usize {
+        self.blocks.iter().map(|own| own.output_basis.len() + own.input_basis.len() + own.values.len()).sum()
+    }
+
+    fn layers(&self) -> impl Iterator<Item = &Layer> {
+        self.blocks.iter().map(|block| &block.layer)
+    }
+}
+
+impl LinearOperator for Ekfac {
+    fn dim(&self) -> usize {
+        self.blocks.iter().map(|block| block.values.len()).sum()
+    }
+
+    fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+        apply_by_layer(self.layers().zip(&self.blocks), (self.dim(), self.decay), v, |own, v| {
+            let rotated = matmul(&matmul(&own.output_basis.t(), &v)?, &own.input_basis)? * &own.values;
+            matmul(&matmul(&own.output_basis, &rotated)?, &own.input_basis.t())
+        })
+    }
+
+    fn diagonal(&self) -> Result<Array1<f64>> {
+        let mut diagonal = Array1::from_elem(self.dim(), self.decay);
+        for own in &self.blocks {
+            let spread = matmul(&own.output_basis.pow2(), &own.values)?;
+            own.layer.add_to(&mut diagonal, &matmul(&spread, &own.input_basis.pow2().t())?);
+        }
+        Ok(diagonal)
+    }
+
+    fn product_flops(&self) -> f64 {
+        2.0 * two_sided_flops(self.layers())
+    }
+
+    fn diagonal_flops(&self) -> f64 {
+        two_sided_flops(self.layers())
+    }
+}
