@@ -203,7 +203,7 @@ impl Encoding {
 
 impl Field {
     fn input(column: Column) -> Result<Self> {
-        column.refuse_row_numbers()?;
+        column.refuse_codes()?;
         let categories = if column.has_numbers() { None } else { Some(column.categories()?) };
         Ok(Self { name: column.name().into(), categories })
     }

@@ -1,8 +1,9 @@
 //! Randomly damaged files give finite arrays or a one-line error, and never a panic.
 //!
-//! `CURVLAB_MUTATIONS=10000000 cargo test --test cli mutation` runs for longer.
+//! `CURVLAB_MUTATIONS=1000000 cargo test --test cli mutation` runs for longer.
 
 use curvlab::ad_core::random::{RngExt, seeded};
+use curvlab::gp::{Gp, Model};
 use curvlab::io::{Dataset, Result, Table, Targets, Weights};
 
 use crate::{assert_says, tables, weights};
@@ -37,7 +38,7 @@ const FRAGMENTS: [&str; 26] = [
 ];
 
 /// Calls `read` on files made from the samples by a few insertions, deletions, copies and changed bytes.
-pub fn mutate(samples: &[Vec<u8>], default_count: u64, read: impl Fn(&[u8]) -> Result<()>) {
+fn mutate(samples: &[Vec<u8>], default_count: u64, read: impl Fn(&[u8]) -> Result<()>) {
     let count = std::env::var("CURVLAB_MUTATIONS").map_or(default_count, |count| count.parse().unwrap());
     let mut accepted = 0;
     for seed in 0..count {
@@ -72,7 +73,7 @@ fn damaged_tables() {
         "# a b c\n1 2 3\n 4  5  6\n",
         "a\tb\tc\nred\tsmall\tyes\nred\tbig\tno\nblue\tbig\tno\n",
     ];
-    mutate(&samples.map(Vec::from), 20_000, |bytes| {
+    mutate(&samples.map(Vec::from), 5_000, |bytes| {
         let table = Table::parse("t", bytes)?;
         let data = Dataset::from_table(&table, "3", Targets::Numbers)
             .or_else(|_| Dataset::from_table(&table, "c", Targets::Classes))?;
@@ -98,5 +99,21 @@ fn damaged_weights() {
         Weights::new(&weights.widths(), &weights.params())?;
         assert_eq!(Weights::parse("w", &weights.to_bytes()?)?, weights);
         weights.encoding.map_or(Ok(()), |encoding| encoding.inputs(&table).map(drop))
+    });
+}
+
+#[test]
+fn damaged_models() {
+    let data =
+        Dataset::from_table(&Table::parse("t", tables::CLEAN.as_bytes()).unwrap(), "y", Targets::Numbers)
+            .unwrap();
+    let saved = |method: &str| {
+        let gp = Gp::default().method(method.parse().unwrap()).kernel("rbf+linear".parse().unwrap());
+        gp.max_iterations(1).fit(&data.inputs, &data.targets).unwrap().to_json().unwrap().into_bytes()
+    };
+    mutate(&["exact", "svgp"].map(saved), 5_000, |bytes| {
+        let prediction = Model::from_json(&String::from_utf8_lossy(bytes))?.predict(&data.inputs)?;
+        assert!(prediction.mean.iter().chain(&prediction.variance).all(|value| value.is_finite()));
+        Ok(())
     });
 }

@@ -76,6 +76,7 @@ fn encodings_and_line_ends() {
         let line = if end.starts_with('\r') { 4 } else { 1 + 3 * end.matches('\n').count() };
         assert_refused(&CLEAN.replace(",30", ",").replace('\n', end), &[&format!("line {line},")]);
     }
+    assert_says(Table::parse("t.csv", b"x\n1\n\"\"\n2\n").unwrap().notes().join(" "), &["line 3"]);
     assert_clean(CLEAN.trim_end(), "y");
     assert_clean([b"\xb0", CLEAN.as_bytes()].concat(), "y");
     assert_says(read(b"s,y\nM\xe8re,1\nM\xe4re,2\n", "y").unwrap_err(), &["line 2", "UTF-8"]);
@@ -144,6 +145,8 @@ fn no_header_or_a_header_of_numbers() {
     assert_clean(format!("0,1,2\n{rows}"), "2");
     assert_clean(format!("0,1,y\n{rows}"), "y");
     assert_clean(format!("1990,2000,y\n{rows}"), "y");
+    let spectra = "400.5,401,401.5,402,402.5,403,y\n3,1,4,1,5,9,oak\n2,7,1,8,2,8,elm\n1,4,1,4,2,1,oak\n";
+    assert_eq!(Table::parse("t.csv", spectra.as_bytes()).unwrap().header_line(), Some(1));
     assert_eq!(read("0,1\n0.5,1.6\n1,2.7\n", "2").unwrap().targets, array![1.0, 1.6, 2.7]);
 }
 
@@ -168,6 +171,7 @@ fn a_bad_cell_is_named_with_its_line_column_and_remedy() {
         ("about 3", "not a number"),
         ("#DIV/0!", "not a number"),
         ("(3.5)", "not a plain number"),
+        ("３．５", "not a plain number"),
         ("3 kg", "`kg` beside"),
         ("2024-01-05", "date"),
     ];
@@ -187,6 +191,7 @@ fn words_that_are_not_categories() {
         (["2024-01-05", "2024-01-06"], "date"),
         (["05.01.2024 10:00", "06.01.2024 10:00"], "date"),
         (["5 Jan 2024", "6 Jan 2024"], "date"),
+        (["20240105", "20240106"], "date"),
         (["12:30", "13:45"], "time"),
         (["5%", "7.5%"], "`%` beside"),
         (["$5", "$7"], "`$` beside"),

@@ -101,6 +101,12 @@ pub(super) fn is_date(cell: &str) -> bool {
     numeric || (words().any(is_digits) && words().any(is_month))
 }
 
+/// Whether the cell is a year from 1900 to 2099, a month and a day, as in `20240131`.
+pub(super) fn is_compact_date(cell: &str) -> bool {
+    let parts = |date: u32| (date / 10_000, date / 100 % 100, date % 100);
+    matches!(cell.parse().map(parts), Ok((1900..=2099, 1..=12, 1..=31)))
+}
+
 /// The text without what a reader would overlook: letter case, Unicode form, doubled spaces and a final period.
 pub(super) fn folded(text: &str) -> String {
     let text = text.nfkc().collect::<String>().to_lowercase();

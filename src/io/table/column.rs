@@ -93,6 +93,11 @@ impl<'a> Column<'a> {
         }
     }
 
+    fn date(self, row: usize) -> Error {
+        let problem = format!("{} is a date or a time", quoted(self.cell(row)));
+        self.error(row, &problem, "turn it into a number, such as days from the start")
+    }
+
     fn not_a_number(self, row: usize) -> Error {
         let text = self.cell(row);
         let shown = quoted(text);
@@ -103,8 +108,8 @@ impl<'a> Column<'a> {
         } else if text.parse::<f64>().is_ok_and(|value| !value.is_finite()) {
             (format!("{shown} is not a finite number"), "correct it or remove the row")
         } else if cell::is_date(text) {
-            (format!("{shown} is a date or a time"), "turn it into a number, such as days from the start")
-        } else if cell::looks_numeric(&text.replace(' ', "")) {
+            return self.date(row);
+        } else if cell::looks_numeric(&cell::folded(text).replace(' ', "")) {
             let remedy = match self.table.mark {
                 DecimalMark::Point => "write it like -1234.5, with no thousands separator",
                 DecimalMark::Comma => "write it like -1234,5, with no thousands separator",
@@ -118,8 +123,11 @@ impl<'a> Column<'a> {
         self.error(row, &problem, remedy)
     }
 
-    /// Refuses whole numbers that only count the rows, under a name that says so.
-    pub(crate) fn refuse_row_numbers(self) -> Result<()> {
+    /// Refuses whole numbers that measure nothing: dates such as 20240131, and a column of row numbers by its name.
+    pub(crate) fn refuse_codes(self) -> Result<()> {
+        if self.table.rows() > 2 && self.cells().all(cell::is_compact_date) {
+            return Err(self.date(0));
+        }
         let name = cell::folded(self.name);
         let last_word = name.rsplit(|c: char| !c.is_alphanumeric()).next();
         let named = matches!(&*name, "index" | "idx" | "row" | "no" | "rowid")

@@ -127,8 +127,16 @@ impl<'a> Sample<'a> {
     fn is_numbered(&self, names: &[String]) -> bool {
         let numbers: Vec<f64> = names.iter().filter_map(|name| DecimalMark::Point.parse(name)).collect();
         let counts = numbers.iter().enumerate().all(|(index, &number)| number == index as f64);
-        let rises = numbers.is_sorted_by(|a, b| a < b) && numbers.iter().all(|number| number.fract() == 0.0);
-        let has_word = self.above_numbers(names).any(|name| !looks_numeric(name));
-        names.len() > 2 && numbers.len() > 1 && self.repeats(names) == 0 && (counts || rises && has_word)
+        // A row of data seldom runs one way for long, so a long run needs less other evidence.
+        let is_word = |name: &str| !is_missing(name) && !looks_numeric(name);
+        let rises = numbers.is_sorted_by(|a, b| a < b);
+        let labels = if numbers.len() > 5 {
+            (rises || numbers.is_sorted_by(|a, b| a > b)) && names.iter().any(|name| is_word(name))
+        } else {
+            rises
+                && numbers.iter().all(|number| number.fract() == 0.0)
+                && self.above_numbers(names).any(is_word)
+        };
+        names.len() > 2 && numbers.len() > 1 && self.repeats(names) == 0 && (counts || labels)
     }
 }

@@ -17,8 +17,8 @@ use super::{Error, Result, listed, quoted, read_file};
 /// The cells of a delimited text file, by column.
 ///
 /// The separator (comma, semicolon, tab or spaces), the decimal mark and the header are found from the text, which is
-/// UTF-8, or UTF-16 with a byte-order mark. Blank rows, lines above the header and an unnamed first column are left
-/// out, and [`Table::notes`] says so. No other row is dropped, and no cell is interpreted until its column is used.
+/// UTF-8, or UTF-16 with a byte-order mark. Blank rows are skipped. Lines above the header and an unnamed first column
+/// are left out, and [`Table::notes`] says so. No other row is dropped, and no cell is interpreted until its column is used.
 #[derive(Clone, Debug)]
 pub struct Table {
     path: PathBuf,
@@ -100,6 +100,11 @@ impl Table {
         let line = self.records.get(first).line;
         if first > 0 {
             self.notes.push(format!("the table starts on line {line}; the text above it is left out"));
+        }
+        // In a single column, a missing value looks like a blank row.
+        let gap = self.body().zip(self.body().skip(1)).find(|(upper, lower)| upper.line + 1 < lower.line);
+        if let Some(line) = gap.map(|(upper, _)| upper.line + 1).filter(|_| names.len() == 1) {
+            self.notes.push(format!("blank lines, such as line {line}, are not rows"));
         }
         if self.header.is_none() {
             self.notes.push("there is no header, so the columns go by number, from 1".into());
