@@ -1,4 +1,4 @@
-//! The palette of series, and the colour scale of heat maps.
+//! The colours and markers of series, and the colour scale of heat maps.
 
 /// Okabe and Ito's palette, whose colours stay distinct under the common kinds of colour blindness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,17 +33,43 @@ impl Color {
             [self as usize]
     }
 
-    /// A closed path around the current point. Each colour has its shape, so series also differ in black and white.
-    pub(super) fn marker(self, r: f64) -> String {
-        let (d, wide) = (2.0 * r, 1.25 * r);
+    /// Each colour has its shape, so that series also differ in black and white.
+    pub(super) fn marker(self) -> Marker {
         match self {
-            Self::Red | Self::Sky => format!("m-{r} -{r}h{d}v{d}h-{d}z"),
-            Self::Green => format!("m0 -{wide}l{wide} {tall}h-{}z", 2.0 * wide, tall = r + wide),
-            Self::Orange => format!("m0 -{wide}l{wide} {wide}l-{wide} {wide}l-{wide} -{wide}z"),
-            Self::Pink => format!("m0 {wide}l{wide} -{tall}h-{}z", 2.0 * wide, tall = r + wide),
-            Self::Blue | Self::Black | Self::Grey => {
-                format!("m-{r} 0a{r} {r} 0 1 0 {d} 0a{r} {r} 0 1 0 -{d} 0")
-            }
+            Self::Blue | Self::Black | Self::Grey => Marker::Circle,
+            Self::Red | Self::Sky => Marker::Square,
+            Self::Green => Marker::Triangle,
+            Self::Orange => Marker::Diamond,
+            Self::Pink => Marker::Wedge,
+        }
+    }
+}
+
+/// The shape of a point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    /// ●
+    Circle,
+    /// ■
+    Square,
+    /// ▲
+    Triangle,
+    /// ◆
+    Diamond,
+    /// ▼
+    Wedge,
+}
+
+impl Marker {
+    /// A closed path of about this radius around the current point.
+    pub(super) fn path(self, r: f64) -> String {
+        let (d, w) = (2.0 * r, 1.25 * r);
+        match self {
+            Self::Circle => format!("m-{r} 0a{r} {r} 0 1 0 {d} 0a{r} {r} 0 1 0 -{d} 0"),
+            Self::Square => format!("m-{r} -{r}h{d}v{d}h-{d}z"),
+            Self::Triangle => format!("m0 -{w}l{w} {}h-{}z", r + w, 2.0 * w),
+            Self::Diamond => format!("m0 -{w}l{w} {w}l-{w} {w}l-{w} -{w}z"),
+            Self::Wedge => format!("m0 {w}l{w} -{}h-{}z", r + w, 2.0 * w),
         }
     }
 }

@@ -12,8 +12,6 @@ use super::scale::Span;
 use super::svg::{Drawing, INK, fit, heading, px, text, text_width, upright_text};
 use super::ticks::ticks;
 
-/// The most cells along a side.
-const MAX_CELLS: usize = 150;
 /// Shades on each side of zero.
 const SHADES: i32 = 16;
 /// The colour scale is linear below this fraction of its limit, and logarithmic above.
@@ -35,6 +33,9 @@ pub struct HeatMap {
 }
 
 impl HeatMap {
+    /// The most cells along a side.
+    pub(crate) const MAX_CELLS: usize = 150;
+
     /// A map of the matrix, with its first row at the top. An empty or non-finite matrix fails when it is drawn.
     pub fn new(title: impl Into<String>, matrix: &ArrayRef2<f64>) -> Self {
         Self {
@@ -113,8 +114,8 @@ fn pool(matrix: &ArrayRef2<f64>) -> Result<Array2<f64>> {
         return Err(Error::invalid("the heat map's matrix", "is empty"));
     }
     let (rows, columns) = matrix.dim();
-    let mut cells = Array2::<f64>::zeros((rows.min(MAX_CELLS), columns.min(MAX_CELLS)));
-    let cell_of = |index: usize, count: usize| index * count.min(MAX_CELLS) / count;
+    let mut cells = Array2::<f64>::zeros((rows.min(HeatMap::MAX_CELLS), columns.min(HeatMap::MAX_CELLS)));
+    let cell_of = |index: usize, count: usize| index * count.min(HeatMap::MAX_CELLS) / count;
     let across: Vec<usize> = (0..columns).map(|column| cell_of(column, columns)).collect();
     for (index, row) in matrix.outer_iter().enumerate() {
         let mut line = cells.row_mut(cell_of(index, rows));

@@ -131,7 +131,8 @@ impl Marks<'_> {
     }
 
     fn shapes(&self, dots: &[Dot], radius: f64, is_hollow: impl Fn(&Dot) -> bool) -> Markup {
-        let (shape, color) = (self.color.marker(radius), self.color.hex());
+        let (shape, color) =
+            (self.series.marker.unwrap_or(self.color.marker()).path(radius), self.color.hex());
         let (hollow, solid): (Vec<Dot>, Vec<Dot>) = dots.iter().partition(|dot| is_hollow(dot));
         html! {
             @for (dots, fill) in [(solid, color), (hollow, "#ffffff")] {

@@ -39,7 +39,7 @@ mod table;
 mod ticks;
 
 pub use chart::Plot;
-pub use color::Color;
+pub use color::{Color, Marker};
 pub use figure::{Figure, OUTPUT_FOLDER, Panel};
 pub use heat_map::HeatMap;
 pub use scale::Scale;

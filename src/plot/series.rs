@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use ad_core::{Result, validate};
 
-use super::Color;
+use super::{Color, Marker};
 
 /// Any sequence of numbers: an array, a slice, a `Vec`, an `ndarray` vector or an iterator.
 pub trait Values: IntoIterator<Item: Borrow<f64>> {}
@@ -40,13 +40,14 @@ pub struct Series {
     pub(super) errors: Option<Vec<f64>>,
     pub(super) label: Option<String>,
     pub(super) color: Option<Color>,
+    pub(super) marker: Option<Marker>,
     pub(super) dashed: bool,
 }
 
 impl Series {
     fn new(kind: Kind, x: impl Values, y: impl Values) -> Self {
         let (x, y) = (collect(x), collect(y));
-        Self { kind, x, y, upper: None, errors: None, label: None, color: None, dashed: false }
+        Self { kind, x, y, upper: None, errors: None, label: None, color: None, marker: None, dashed: false }
     }
 
     fn rule(kind: Kind, x: &[f64], y: &[f64]) -> Self {
@@ -103,6 +104,11 @@ impl Series {
     /// Sets the colour, in place of the palette's next.
     pub fn color(self, color: Color) -> Self {
         Self { color: Some(color), ..self }
+    }
+
+    /// Sets the points' shape, in place of the one that goes with the colour.
+    pub fn marker(self, marker: Marker) -> Self {
+        Self { marker: Some(marker), ..self }
     }
 
     /// Dashes the line.

@@ -101,17 +101,22 @@ pub fn gp_report(results: &GpResults, provenance: &Provenance) -> Result<Vec<(St
         Page::new(format!("A Gaussian process for {target}"), summary.unwrap_or_default(), findings);
 
     if let Some(curve) = &results.curve {
-        let fit = Plot::new("The fit", &curve.input, target)
+        let fit = Plot::new("Data and prediction", &curve.input, target)
             .with(Series::band(&curve.grid, &curve.lower, &curve.upper).label(&curve.band).color(Color::Blue))
             .with(Series::points(&curve.x, &curve.y).label("data").color(Color::Grey))
             .with(Series::line(&curve.grid, &curve.mean).label("predictive mean").color(Color::Blue));
-        page.figure("fit", "The fit", &Figure::new([fit]), "The prediction along the input, with its band.")?;
+        page.figure(
+            "fit",
+            "The fit",
+            &Figure::new([fit]),
+            "The prediction along the input. Points that would overlap are thinned.",
+        )?;
     }
     if let Some(Scored { panels, caption, .. }) = scored {
         page.figure("predictions", "Predictions and calibration", &Figure::new(panels), caption)?;
     }
     if !results.objective.is_empty() {
-        let caption = "The objective at each iteration. On the right, its distance below the best value shows the late progress.";
+        let caption = "The objective at each iteration. In the second panel, its distance below the best value shows the late progress.";
         page.figure("objective", "The objective's trace", &trace(results), caption)?;
     }
     Ok(page.finish(provenance, &[]))

@@ -4,6 +4,8 @@
 
 mod gp;
 mod page;
+mod study;
 
 pub use gp::{GpCurve, GpResults, Observations, gp_report};
 pub use page::Provenance;
+pub use study::{checkpoint_table, study_json, study_report};

@@ -1,0 +1,144 @@
+//! The arrays behind a report's figures.
+
+use std::ops::Range;
+
+use ad_core::ndarray::{Array1, Array2, Axis};
+use ad_core::random::seeded;
+
+use super::Approximation;
+use super::candidates::{Candidates, Known};
+use crate::Result;
+use crate::compare::Measurement;
+use crate::estimate::statistics::{norm, quotient};
+use crate::estimate::{Estimate, QuadratureOptions, hutchinson_hessian_diag, spectral_density};
+
+/// A matrix-free study finds this many rows of H and of the GGN, at one product each.
+const SAMPLED_ROWS: usize = 48;
+
+/// H and the GGN at the last checkpoint, in the forms that figures need.
+#[derive(Clone, Debug)]
+pub struct Details {
+    /// Their entries.
+    pub matrices: Matrices,
+    /// H's eigenvalues.
+    pub hessian_spectrum: Spectrum,
+    /// The GGN's eigenvalues.
+    pub ggn_spectrum: Spectrum,
+    /// Their diagonals, and Hutchinson's estimate of H's.
+    pub diagonals: Diagonals,
+}
+
+/// Exact entries: all of them, or in a matrix-free study those of a few evenly spaced parameters from each layer.
+#[derive(Clone, Debug)]
+pub struct Matrices {
+    /// H's.
+    pub hessian: Array2<f64>,
+    /// The GGN's.
+    pub ggn: Array2<f64>,
+    /// Each layer's rows in these two arrays, in the order of [`StudyResults::blocks`](super::StudyResults::blocks).
+    pub blocks: Vec<Range<usize>>,
+}
+
+/// The eigenvalues of a matrix.
+#[derive(Clone, Debug)]
+pub enum Spectrum {
+    /// Every eigenvalue, in ascending order.
+    Exact(Array1<f64>),
+    /// Counts from stochastic Lanczos quadrature, at ascending magnitudes.
+    Estimated(Vec<EigenvalueCounts>),
+}
+
+/// How many eigenvalues lie beyond a magnitude t.
+#[derive(Clone, Copy, Debug)]
+pub struct EigenvalueCounts {
+    /// t.
+    pub magnitude: f64,
+    /// Those above t.
+    pub positive: Measurement,
+    /// Those below −t.
+    pub negative: Measurement,
+}
+
+/// Three diagonals. The exact ones are `None` where they would take a product for each of very many parameters.
+#[derive(Clone, Debug)]
+pub struct Diagonals {
+    /// H's exact diagonal d.
+    pub hessian: Option<Array1<f64>>,
+    /// The GGN's exact diagonal.
+    pub ggn: Option<Array1<f64>>,
+    /// Hutchinson's estimate of d.
+    pub hutchinson: Estimate<Array1<f64>>,
+    /// Numbers of probes m, each with the error ‖d̂ − d‖ / ‖d‖ of an estimate from that many. It is empty without d.
+    pub errors_by_probes: Vec<(usize, f64)>,
+}
+
+impl Candidates<'_> {
+    pub(super) fn details(&self) -> Result<Details> {
+        Ok(Details {
+            matrices: self.matrices()?,
+            hessian_spectrum: self.spectrum(&self.hessian)?,
+            ggn_spectrum: self.spectrum(&self.ggn)?,
+            diagonals: self.diagonals()?,
+        })
+    }
+
+    fn matrices(&self) -> Result<Matrices> {
+        if let (Some(hessian), Some(ggn)) = (self.hessian.reference.dense(), self.ggn.reference.dense()) {
+            return Ok(Matrices { hessian: hessian.clone(), ggn: ggn.clone(), blocks: self.blocks.to_vec() });
+        }
+        let (mut indices, mut blocks) = (Vec::new(), Vec::new());
+        for (position, block) in self.blocks.iter().enumerate() {
+            let start = indices.len();
+            let count = (SAMPLED_ROWS * (position + 1) / self.blocks.len() - start).min(block.len());
+            indices.extend((0..count).map(|index| block.start + (2 * index + 1) * block.len() / (2 * count)));
+            blocks.push(start..indices.len());
+        }
+        let mut units = Array2::zeros((indices.len(), self.hessian.source.dim()));
+        for (row, &index) in indices.iter().enumerate() {
+            units[[row, index]] = 1.0;
+        }
+        let entries =
+            |known: &Known| known.source.apply_rows(&units).map(|rows| rows.select(Axis(1), &indices));
+        Ok(Matrices { hessian: entries(&self.hessian)?, ggn: entries(&self.ggn)?, blocks })
+    }
+
+    fn spectrum(&self, known: &Known) -> Result<Spectrum> {
+        if let Some(values) = known.reference.eigenvalues()? {
+            return Ok(Spectrum::Exact(values.clone()));
+        }
+        let size = QuadratureOptions { probes: 4, steps: 24, ..QuadratureOptions::default() };
+        let density = spectral_density(known.source, size, &mut seeded(self.study.seed))?;
+        let count = |is_counted: &dyn Fn(f64) -> bool| -> Result<Measurement> {
+            let Estimate { value, standard_error, .. } = density.trace_of(|x| f64::from(is_counted(x)))?;
+            Ok(Measurement { standard_error: Some(standard_error), ..Measurement::exact(value) })
+        };
+        // So few steps cannot tell eigenvalues apart below about a hundredth of the largest.
+        let (least, greatest) = density.range();
+        let magnitudes = Array1::logspace(10.0, -2.0, -0.05, 14) * greatest.max(-least);
+        let counts = magnitudes.into_iter().map(|magnitude| {
+            Ok(EigenvalueCounts {
+                magnitude,
+                positive: count(&|x| x > magnitude)?,
+                negative: count(&|x| x < -magnitude)?,
+            })
+        });
+        counts.collect::<Result<_>>().map(Spectrum::Estimated)
+    }
+
+    fn diagonals(&self) -> Result<Diagonals> {
+        let (operator, rng) = (self.hessian.operator(), &mut self.rng(Approximation::HutchinsonDiagonal));
+        let hutchinson = hutchinson_hessian_diag(operator, self.study.probes, rng)?;
+        let exact = self.hessian.reference.diagonal()?;
+        let mut errors_by_probes = Vec::new();
+        if let Some(exact) = exact {
+            let most = if self.hessian.reference.dense().is_some() { 1024 } else { 16 };
+            let counts = std::iter::successors(Some(1), |&count| (count < most).then_some(2 * count));
+            for count in counts {
+                let estimate = hutchinson_hessian_diag(operator, count, rng)?.value;
+                errors_by_probes.push((count, quotient(norm(&(estimate - exact)), norm(exact))));
+            }
+        }
+        let ggn = self.ggn.reference.diagonal()?.cloned();
+        Ok(Diagonals { hessian: exact.cloned(), ggn, hutchinson, errors_by_probes })
+    }
+}

@@ -1,0 +1,173 @@
+//! Runs a study.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use ad_core::ndarray::ArrayRef1;
+
+use super::candidates::{Candidates, Known};
+use super::{
+    Approximation, Checkpoint, Details, Progress, Study, StudyResults, Summary, Training, attribute,
+};
+use crate::compare::{CompareOptions, Extremes, Method, Metric, Reference};
+use crate::estimate::LanczosOptions;
+use crate::estimate::statistics::norm;
+use crate::{Error, Point, Problem, Result};
+
+const DENSE_METRICS: [Metric; 5] =
+    [Metric::Spectral, Metric::Diagonal, Metric::BlockFrobenius, Metric::TopEigenpairs, Metric::NewtonStep];
+/// No dense matrix, but an exact diagonal where that takes a few seconds at most.
+const MATRIX_FREE: Method = Method::Affordable { bytes: 0, flops: 2e11 };
+/// The products that a matrix-free attribution aims to share between the parts, half of them as probes.
+const ATTRIBUTION_PRODUCTS: usize = 400;
+
+impl Study {
+    /// Runs the study from these parameters.
+    ///
+    /// Training that diverges is [`Error::NotConverged`], with the epoch and the cause.
+    pub fn run(&self, problem: &Problem, params: &ArrayRef1<f64>) -> Result<StudyResults> {
+        self.run_with(problem, params, |_| {})
+    }
+
+    /// [`run`](Self::run), with a callback that sees its progress.
+    pub fn run_with(
+        &self,
+        problem: &Problem,
+        params: &ArrayRef1<f64>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<StudyResults> {
+        self.conduct(problem, params, &mut progress)
+    }
+
+    fn conduct(
+        &self,
+        problem: &Problem,
+        start: &ArrayRef1<f64>,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<StudyResults> {
+        for (name, value, least) in [("probes", self.probes, 4), ("rank", self.rank, 1)] {
+            if value < least {
+                return Err(Error::invalid(name, format!("must be at least {least}, found {value}")));
+            }
+        }
+        let matrix_free = problem.dim() > self.dense_limit;
+        let mut trajectory = match &self.training {
+            Some(training) => training.run(problem, start, if matrix_free { 3 } else { 8 }, progress)?,
+            None => Training { epochs: 0, ..Training::default() }.run(problem, start, 1, &mut |_| {})?,
+        };
+        let (blocks, ranges): (Vec<_>, Vec<_>) = problem
+            .blocks()
+            .into_iter()
+            .map(|block| ((block.name, block.indices.clone()), block.indices))
+            .unzip();
+
+        let (mut checkpoints, mut details) = (Vec::new(), None);
+        let count = trajectory.stops.len();
+        for (index, (epoch, params)) in trajectory.stops.iter().enumerate() {
+            let announce = &mut |what: &str| {
+                progress(Progress::Measuring { checkpoint: index, checkpoints: count, what })
+            };
+            let wanted = (index + 1 == count).then_some(&mut details);
+            let checkpoint = self.measure(&problem.at(params)?, *epoch, &ranges, wanted, announce)?;
+            progress(Progress::Measured(&checkpoint));
+            checkpoints.push(checkpoint);
+        }
+        let ((_, params), details) =
+            trajectory.stops.pop().zip(details).expect("a schedule has a last checkpoint");
+        Ok(StudyResults {
+            rows: problem.rows(),
+            parameters: problem.dim(),
+            outputs: problem.outputs(),
+            matrix_free,
+            blocks,
+            study: self.clone(),
+            checkpoints,
+            params,
+            losses: trajectory.losses,
+            details,
+        })
+    }
+
+    /// One checkpoint. If there is a place for them, it also finds the details while the matrices are at hand.
+    fn measure(
+        &self,
+        point: &Point,
+        epoch: usize,
+        blocks: &[Range<usize>],
+        details: Option<&mut Option<Details>>,
+        announce: &mut dyn FnMut(&str),
+    ) -> Result<Checkpoint> {
+        let (loss, gradient) = point.value_and_grad()?;
+        let gradient_norm = norm(&gradient);
+        let is_dense = gradient.len() <= self.dense_limit;
+        let method = if is_dense { Method::Exact } else { MATRIX_FREE };
+        let common =
+            CompareOptions { method, probes: self.probes, seed: self.seed, ..CompareOptions::default() };
+
+        announce("attribution");
+        let each = ATTRIBUTION_PRODUCTS / 2 / point.problem().parts().len().max(1);
+        let lanczos = LanczosOptions { max_steps: each.clamp(8, common.lanczos.max_steps), ..common.lanczos };
+        let probes = self.probes.min((each * self.probes / 32).max(8));
+        let residual = attribute(point, CompareOptions { probes, lanczos, ..common.clone() })?;
+
+        announce("Hessian");
+        let metrics = self
+            .metrics
+            .clone()
+            .unwrap_or_else(|| if is_dense { DENSE_METRICS.to_vec() } else { Vec::new() });
+        let options =
+            CompareOptions { metrics, blocks: blocks.to_vec(), gradient: Some(gradient), ..common.clone() };
+        let (hessian, ggn) = (point.hessian(), point.ggn());
+        let hessian = Known { source: &hessian, reference: Reference::new(&hessian, options)? };
+        let ggn = Known { source: &ggn, reference: Reference::new(&ggn, common)? };
+        let candidates = Candidates { study: self, point, blocks, hessian, ggn };
+        let reference = &candidates.hessian.reference;
+
+        let mut checkpoint = Checkpoint {
+            epoch,
+            loss,
+            gradient_norm,
+            hessian: summarise(reference)?,
+            errors: BTreeMap::new(),
+            numbers_stored: BTreeMap::new(),
+            unavailable: BTreeMap::new(),
+            residual,
+        };
+        for &approximation in self.approximations.as_deref().unwrap_or(&Approximation::ALL) {
+            announce(approximation.label());
+            match candidates.build(approximation) {
+                Ok((operator, stored)) => {
+                    checkpoint.errors.insert(approximation, reference.compare(&operator)?);
+                    checkpoint.numbers_stored.insert(approximation, stored);
+                }
+                Err(
+                    refusal @ (Error::InvalidArgument { .. }
+                    | Error::Indefinite { .. }
+                    | Error::TooLarge { .. }),
+                ) => {
+                    if self.approximations.is_some() {
+                        return Err(Error::invalid(
+                            approximation.name(),
+                            format!("is not available: {refusal}"),
+                        ));
+                    }
+                    checkpoint.unavailable.insert(approximation, refusal.to_string());
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        if let Some(details) = details {
+            announce("spectra and diagonals");
+            *details = Some(candidates.details()?);
+        }
+        Ok(checkpoint)
+    }
+}
+
+fn summarise(reference: &Reference) -> Result<Summary> {
+    // This finds every eigenvalue, after which the extremes are free.
+    let negative_curvature = reference.dense().map(|_| reference.negative_curvature()).transpose()?;
+    let Extremes { least, greatest } = reference.extremes()?;
+    let frobenius = reference.frobenius()?;
+    Ok(Summary { frobenius, least_eigenvalue: least, greatest_eigenvalue: greatest, negative_curvature })
+}

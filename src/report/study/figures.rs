@@ -1,0 +1,340 @@
+//! The figures of a study's report, each added to the page with its caption.
+
+use ad_core::Result;
+use ad_core::ndarray::{Array1, ArrayRef, Dimension};
+use curvature::compare::Measurement;
+use curvature::study::{
+    Approximation, Checkpoint, Details, Diagonals, EigenvalueCounts, Spectrum, StudyResults,
+};
+
+use super::findings::leading_parts;
+use super::measured;
+use crate::plot::{Color, Figure, HeatMap, Marker, Plot, Scale, Series};
+use crate::report::page::{Page, counted};
+
+/// The most parts that get a bar and a row. `report.json` has them all.
+pub(super) const MAX_PARTS: usize = 24;
+const ERROR: &str = "‖H − approximation‖ / ‖H‖";
+
+/// Colour tells what an approximation is made from, and shape its structure.
+fn styled(series: Series, approximation: Approximation) -> Series {
+    use Approximation::*;
+    let (color, marker) = match approximation {
+        Ggn => (Color::Blue, Marker::Circle),
+        MonteCarloFisher => (Color::Sky, Marker::Circle),
+        EmpiricalFisher => (Color::Pink, Marker::Circle),
+        HessianBlocks => (Color::Black, Marker::Square),
+        GgnBlocks => (Color::Green, Marker::Square),
+        Ekfac => (Color::Orange, Marker::Triangle),
+        Kfac => (Color::Red, Marker::Wedge),
+        GgnLowRank => (Color::Green, Marker::Circle),
+        HessianDiagonal => (Color::Black, Marker::Diamond),
+        GgnDiagonal => (Color::Blue, Marker::Diamond),
+        _ => (Color::Grey, Marker::Diamond),
+    };
+    series.label(approximation.label()).color(color).marker(marker)
+}
+
+fn values(figures: &[Measurement]) -> impl Iterator<Item = f64> {
+    figures.iter().map(|figure| figure.value)
+}
+
+/// Error bars of two standard errors.
+fn margins(figures: &[Measurement]) -> impl Iterator<Item = f64> {
+    figures.iter().map(|figure| 2.0 * figure.standard_error.unwrap_or(0.0))
+}
+
+fn measured_line(points: impl IntoIterator<Item = (f64, Measurement)>) -> Series {
+    let (x, figures): (Vec<f64>, Vec<Measurement>) = points.into_iter().unzip();
+    Series::marked_line(x, values(&figures)).errors(margins(&figures))
+}
+
+/// A figure at each checkpoint that has it.
+fn along_training(results: &StudyResults, read: impl Fn(&Checkpoint) -> Option<Measurement>) -> Series {
+    measured_line(
+        results
+            .checkpoints
+            .iter()
+            .filter_map(|checkpoint| Some((checkpoint.epoch as f64, read(checkpoint)?))),
+    )
+}
+
+fn epochs(last: &Checkpoint) -> Scale {
+    Scale::symlog("epoch", (last.epoch as f64 / 100.0).clamp(1.0, 10.0))
+}
+
+/// Logarithmic if the values span more than a factor of five, and symmetric-log if some are not positive.
+fn fitting(label: &str, values: impl IntoIterator<Item = f64>) -> Scale {
+    let finite = values.into_iter().filter(|value| value.is_finite());
+    let (low, high) =
+        finite.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
+    match high.max(-low) {
+        size if !size.is_normal() || size < 0.0 => Scale::linear(label),
+        size if low <= 1e-10 * size => Scale::symlog(label, 1e-4 * size),
+        _ if high > 5.0 * low => Scale::log(label),
+        _ => Scale::linear(label),
+    }
+}
+
+fn largest<D: Dimension>(array: &ArrayRef<f64, D>) -> f64 {
+    array.fold(0.0, |largest, entry| entry.abs().max(largest))
+}
+
+pub(super) fn errors(page: &mut Page, results: &StudyResults, last: &Checkpoint) -> Result<()> {
+    let caption = "Each approximation's distance from the exact Hessian H, in the Frobenius norm and relative to H's. \
+        The zero matrix scores 1.";
+    if results.checkpoints.len() == 1 {
+        let errors: Vec<Measurement> = last.errors.values().map(|error| error.relative_frobenius).collect();
+        let names = Scale::categories(last.errors.keys().map(|kind| kind.label()));
+        let scale =
+            if values(&errors).all(|error| error < 3.0) { ERROR.into() } else { Scale::symlog(ERROR, 0.1) };
+        let bars = Plot::new("Relative Frobenius error", scale, names)
+            .with(Series::bars(values(&errors)).errors(margins(&errors)));
+        return page.figure("errors", "The error of each approximation", &Figure::new([bars]), caption);
+    }
+    let (losses, stops) = (&results.losses, results.checkpoints.iter());
+    let loss = Plot::new("The loss", epochs(last), fitting("loss", losses.iter().copied()))
+        .with(
+            Series::line((0..losses.len()).map(|epoch| epoch as f64), losses)
+                .color(Color::Black)
+                .label("every epoch"),
+        )
+        .with(
+            Series::points(stops.clone().map(|at| at.epoch as f64), stops.map(|at| at.loss))
+                .color(Color::Black)
+                .label("checkpoints"),
+        );
+    let mut figure = Figure::new([loss]);
+    let (cheap, costly): (Vec<_>, Vec<_>) = measured(results).partition(|kind| kind.is_cheap());
+    for (title, kinds) in [("Whole matrices and blocks", costly), ("Cheap approximations", cheap)] {
+        let error = |at: &Checkpoint, kind| Some(at.errors.get(kind)?.relative_frobenius);
+        let all = results
+            .checkpoints
+            .iter()
+            .flat_map(|at| kinds.iter().filter_map(move |kind| Some(error(at, kind)?.value)));
+        let lines = kinds.iter().map(|kind| styled(along_training(results, |at| error(at, kind)), *kind));
+        if !kinds.is_empty() {
+            figure = figure.with(Plot::new(title, epochs(last), fitting(ERROR, all)).with_all(lines));
+        }
+    }
+    page.figure("errors", "Errors along training", &figure, caption)
+}
+
+pub(super) fn matrices(page: &mut Page, results: &StudyResults) -> Result<()> {
+    let matrices = &results.details.matrices;
+    let (hessian, ggn) = (&matrices.hessian, &matrices.ggn);
+    let layers = results.blocks.iter().map(|(name, _)| name).zip(matrices.blocks.iter().cloned());
+    let map = |title, matrix| {
+        HeatMap::new(title, matrix).blocks(layers.clone().filter(|layer| !layer.1.is_empty()))
+    };
+    let (limit, residual) = (largest(hessian).max(largest(ggn)), hessian - ggn);
+    let maps = [
+        map("Hessian H", hessian).limit(limit),
+        map("GGN", ggn).limit(limit),
+        map("H − GGN, on its own scale", &residual),
+    ];
+    let cells = match hessian.nrows() {
+        shown if shown < results.parameters => format!(
+            "Shown are the exact entries for {shown} evenly spaced parameters, a few from each layer."
+        ),
+        shown if shown > HeatMap::MAX_CELLS => {
+            "A cell covers several entries, and shows the one of greatest magnitude.".into()
+        }
+        _ => "A cell is one entry.".into(),
+    };
+    let caption = format!(
+        "At the last checkpoint, on a symmetric-log colour scale. Lines separate the layers. {cells}"
+    );
+    page.figure("matrices", "The matrices", &Figure::new(maps), &caption)
+}
+
+pub(super) fn spectra(page: &mut Page, details: &Details) -> Result<()> {
+    let names = ["H, positive", "H, negative", "GGN"];
+    let colors = [Color::Black, Color::Red, Color::Blue];
+    let named = |tails: [Series; 3]| {
+        let [positive, negative, ggn] = tails;
+        [positive, negative, ggn.dashed()]
+            .into_iter()
+            .zip(names)
+            .zip(colors)
+            .map(|((tail, name), color)| tail.label(name).color(color))
+    };
+    let (panels, caption) = match (&details.hessian_spectrum, &details.ggn_spectrum) {
+        (Spectrum::Exact(hessian), Spectrum::Exact(ggn)) => {
+            let top = largest(hessian).max(largest(ggn)).max(1e-200);
+            let line = |values: Vec<f64>| {
+                let ranks = (1..=values.len()).map(|rank| rank as f64);
+                if values.len() <= 20 {
+                    Series::marked_line(ranks, values)
+                } else {
+                    Series::line(ranks, values)
+                }
+            };
+            let descending = |values: &Array1<f64>| line(values.iter().rev().copied().collect());
+            let all = Plot::new("Every eigenvalue", "rank", Scale::symlog("eigenvalue", 1e-6 * top))
+                .with(Series::horizontal(0.0))
+                .with(descending(hessian).label("H").color(Color::Black))
+                .with(descending(ggn).label("GGN").color(Color::Blue).dashed());
+            let tail = |values: &Array1<f64>, sign: f64| {
+                let mut sizes: Vec<f64> =
+                    values.iter().map(|value| sign * value).filter(|&size| size > 1e-8 * top).collect();
+                sizes.sort_by(|a, b| b.total_cmp(a));
+                line(sizes)
+            };
+            let ends =
+                Plot::new("The two ends", Scale::log("rank from that end"), Scale::log("|eigenvalue|"))
+                    .with_all(named([tail(hessian, 1.0), tail(hessian, -1.0), tail(ggn, 1.0)]));
+            (
+                vec![all, ends],
+                "At the last checkpoint. The second panel goes down to 10⁻⁸ of the largest magnitude.",
+            )
+        }
+        (hessian, ggn) => {
+            let tail = |spectrum: &Spectrum, read: fn(&EigenvalueCounts) -> Measurement| {
+                let counts = if let Spectrum::Estimated(counts) = spectrum { &counts[..] } else { &[] };
+                measured_line(counts.iter().map(|at| (at.magnitude, read(at))))
+            };
+            let tails = [
+                tail(hessian, |at| at.positive),
+                tail(hessian, |at| at.negative),
+                tail(ggn, |at| at.positive),
+            ];
+            let count = Scale::symlog("eigenvalues beyond it", 1.0);
+            let plot = Plot::new("Estimated eigenvalue counts", Scale::log("magnitude"), count)
+                .with_all(named(tails));
+            let caption = "At the last checkpoint, by stochastic Lanczos quadrature with 4 probes. The bars show the \
+                sampling error alone: the counts also move in steps, since the quadrature has only 24 nodes.";
+            (vec![plot], caption)
+        }
+    };
+    page.figure("spectra", "The spectra", &Figure::new(panels), caption)
+}
+
+pub(super) fn attribution(page: &mut Page, results: &StudyResults, last: &Checkpoint) -> Result<()> {
+    let parts = leading_parts(last, MAX_PARTS);
+    let shares: Vec<Measurement> = parts.iter().map(|(_, term)| term.share).collect();
+    let names = Scale::categories(parts.iter().map(|(name, _)| name));
+    let bars = Series::bars(values(&shares)).errors(margins(&shares));
+    let mut figure =
+        Figure::new([Plot::new("Shares at the last checkpoint", "⟨T, R⟩ / ‖R‖²", names).with(bars)]);
+
+    // The first layer's term, for one, is zero at every point.
+    let followed: Vec<&String> = leading_parts(last, 6)
+        .into_iter()
+        .filter(|part| part.1.frobenius.value > 0.0)
+        .map(|part| &part.0)
+        .collect();
+    if results.checkpoints.len() > 1 && !followed.is_empty() {
+        let lines = |read: fn(&curvature::compare::Attribution) -> Measurement| {
+            followed.iter().map(move |&name| {
+                along_training(results, |at| {
+                    at.residual.parts.iter().find(|part| part.0 == *name).map(|part| read(&part.1))
+                })
+                .label(name)
+            })
+        };
+        let terms = results
+            .checkpoints
+            .iter()
+            .flat_map(|at| &at.residual.parts)
+            .filter(|part| followed.contains(&&part.0));
+        let norms = fitting("Frobenius norm", terms.map(|part| part.1.frobenius.value));
+        let whole = along_training(results, |at| Some(at.residual.frobenius))
+            .label("all of R")
+            .color(Color::Black)
+            .dashed();
+        figure = figure
+            .with(
+                Plot::new("Shares along training", epochs(last), "⟨T, R⟩ / ‖R‖²")
+                    .with(Series::horizontal(0.0))
+                    .with_all(lines(|term| term.share)),
+            )
+            .with(
+                Plot::new("Sizes along training", epochs(last), norms)
+                    .with_all(lines(|term| term.frobenius))
+                    .with(whole),
+            );
+    }
+    let mut caption =
+        "The residual R = H − GGN is exactly the sum of one term T for each part of the model. \
+        The shares sum to 1; a negative one means that the term cancels others."
+            .to_string();
+    if parts.len() < last.residual.parts.len() {
+        caption +=
+            &format!(" Shown are the largest {MAX_PARTS} of {}.", counted(last.residual.parts.len(), "part"));
+    }
+    page.figure("attribution", "Where the gap comes from", &figure, &caption)
+}
+
+pub(super) fn diagonals(page: &mut Page, diagonals: &Diagonals) -> Result<()> {
+    let Diagonals { hessian: Some(exact), ggn: Some(ggn), hutchinson, .. } = diagonals else { return Ok(()) };
+    let threshold = (1e-3 * largest(exact)).max(1e-200);
+    let against = |title: &str, label: &str| {
+        Plot::new(title, Scale::symlog("exact diagonal of H", threshold), Scale::symlog(label, threshold))
+    };
+    // Error bars on every entry would hide each other, so a few are taken evenly from the sorted diagonal.
+    let mut order: Vec<usize> = (0..exact.len()).collect();
+    order.sort_by(|&i, &j| exact[j].total_cmp(&exact[i]));
+    let shown: Vec<usize> = order.iter().copied().step_by(exact.len().div_ceil(40)).collect();
+    let pick = |values: &Array1<f64>| shown.iter().map(|&index| values[index]).collect::<Vec<_>>();
+    let margin = 2.0 * &hutchinson.standard_error;
+    let covered = (&hutchinson.value - exact)
+        .iter()
+        .zip(&margin)
+        .filter(|(error, margin)| error.abs() <= **margin + 1e-9 * threshold)
+        .count();
+    let panels = [
+        against("The GGN's diagonal", "diagonal of the GGN")
+            .with(Series::points(exact, ggn).label("one parameter")),
+        against(&format!("Hutchinson's, from {}", counted(hutchinson.products, "probe")), "estimate")
+            .with(Series::points(exact, &hutchinson.value).color(Color::Grey).label("one parameter"))
+            .with(
+                Series::points(pick(exact), pick(&hutchinson.value))
+                    .errors(pick(&margin))
+                    .color(Color::Red)
+                    .label("some, with error bars"),
+            ),
+    ];
+    let caption = format!(
+        "At the last checkpoint, on symmetric-log axes. The bars are two standard errors, found from the same probes; \
+         over all the parameters, {:.1}% of them reach the exact value.",
+        100.0 * covered as f64 / exact.len() as f64
+    );
+    let panels = panels.map(|plot| plot.with(Series::diagonal().color(Color::Black).label("equality")));
+    page.figure("diagonals", "The diagonals", &Figure::new(panels), &caption)
+}
+
+pub(super) fn costs(page: &mut Page, results: &StudyResults, last: &Checkpoint) -> Result<()> {
+    let points = last.errors.iter().zip(last.numbers_stored.values()).map(|((&kind, error), &stored)| {
+        let error = [error.relative_frobenius];
+        styled(Series::points([stored as f64], values(&error)).errors(margins(&error)), kind)
+    });
+    let scale = fitting(ERROR, last.errors.values().map(|error| error.relative_frobenius.value));
+    let mut figure =
+        Figure::new(
+            [Plot::new("Error against memory", Scale::log("numbers stored"), scale).with_all(points)],
+        );
+
+    let Diagonals { hessian, ggn, errors_by_probes, .. } = &results.details.diagonals;
+    let norm = |values: &Array1<f64>| values.fold(0.0, |norm: f64, &value| norm.hypot(value));
+    if let (Some(exact), Some(ggn)) = (hessian.as_ref().filter(|exact| largest(exact) > 0.0), ggn) {
+        let (probes, errors): (Vec<f64>, Vec<f64>) =
+            errors_by_probes.iter().map(|&(count, error)| (count as f64, error)).unzip();
+        let off_diagonal = ((last.hessian.frobenius.value / norm(exact)).powi(2) - 1.0).max(0.0);
+        let theory = probes.iter().map(|count| (off_diagonal / count).sqrt());
+        let ggn_error = norm(&(ggn - exact)) / norm(exact);
+        let scale = fitting("‖d − estimate‖ / ‖d‖", errors.iter().copied().chain([ggn_error]));
+        let plot = Plot::new(
+            "The diagonal d of H: error against probes",
+            Scale::log("Hessian-vector products"),
+            scale,
+        )
+        .with(Series::line(&probes, theory).color(Color::Red).label("Hutchinson, in theory"))
+        .with(Series::points(&probes, &errors).color(Color::Red).label("Hutchinson, one draw"))
+        .with(Series::horizontal(ggn_error).color(Color::Blue).label("the GGN's diagonal"));
+        figure = figure.with(plot);
+    }
+    let caption = "At the last checkpoint. Memory counts an approximation's factors or one triangle of it, whichever is less. \
+        In theory m probes leave a squared error of (‖H‖² − ‖d‖²) / m in the diagonal. The table's errors are all relative.";
+    page.figure("costs", "Error against cost", &figure, caption)
+}
