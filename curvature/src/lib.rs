@@ -21,7 +21,7 @@
 //!
 //! | For | Use |
 //! | --- | --- |
-//! | Models | [`Model`], [`Mlp`], `nn` |
+//! | Models | [`Model`], [`Mlp`], [`nn`] |
 //! | The objective, and its derivatives at a point | [`Loss`], [`Problem`], [`Point`], [`Curvature`] |
 //! | Blocks, KFAC and EKFAC | [`structure`] |
 //! | Traces, diagonals and spectra from products | [`estimate`] |
@@ -38,6 +38,7 @@ mod loss;
 mod matrix;
 mod mlp;
 mod model;
+pub mod nn;
 mod problem;
 pub mod structure;
 pub mod study;
