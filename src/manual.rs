@@ -1,1 +1,5 @@
 //! Compiles and runs the manual's code as doctests. Each page has one line here.
+
+#[cfg(feature = "cli")]
+#[doc = include_str!("../docs/command-line.md")]
+mod command_line {}

@@ -10,6 +10,7 @@
 mod columns;
 mod gp;
 mod results;
+mod study;
 mod terminal;
 
 use std::process::ExitCode;
@@ -23,6 +24,8 @@ type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 #[derive(Parser)]
 #[command(name = "curvlab", version)]
 enum Command {
+    /// Compare a network's exact Hessian with its approximations
+    Study(study::Arguments),
     /// Fit a Gaussian process to a table, and predict
     Gp(gp::Arguments),
 }
@@ -40,6 +43,7 @@ pub fn main() -> ExitCode {
         std::process::exit(130)
     });
     let outcome = match command {
+        Command::Study(arguments) => study::run(&arguments),
         Command::Gp(arguments) => gp::run(&arguments),
     };
     outcome.map_or_else(

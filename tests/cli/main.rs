@@ -4,7 +4,9 @@
 mod encoding;
 mod gp;
 mod mutation;
+mod output;
 mod program;
+mod study;
 mod tables;
 mod weights;
 

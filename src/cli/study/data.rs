@@ -1,0 +1,149 @@
+//! The study's table as arrays, and the loss that suits its target.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use ad_core::ndarray::{Array1, Array2};
+use ad_core::random::{normal, seeded};
+use clap::ValueEnum;
+
+use super::Arguments;
+use crate::cli::Result;
+use crate::cli::columns::Columns;
+use crate::io::{Column, Encoding, Table, Targets, Weights, listed, quoted};
+
+/// Up to this many distinct whole numbers may be classes as well as measurements.
+const FEW_VALUES: usize = 20;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum LossName {
+    /// Half the squared error, for one or more targets
+    Mse,
+    /// Two classes
+    Logistic,
+    /// Two or more classes
+    Softmax,
+}
+
+impl fmt::Display for LossName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
+}
+
+pub(super) struct Data {
+    pub table: Table,
+    pub encoding: Encoding,
+    pub loss: LossName,
+    pub inputs: Array2<f64>,
+    pub targets: Array2<f64>,
+}
+
+impl Data {
+    pub fn load(arguments: &Arguments, weights: Option<&Weights>) -> Result<Self> {
+        let mut columns = arguments.columns.clone();
+        let table = match &arguments.data {
+            Some(path) => Table::read(path)?,
+            None if !columns.target.is_empty() => {
+                return Err("--target needs a table: curvlab study DATA.csv".into());
+            }
+            None => {
+                columns = Columns { target: vec!["y".into()], ..columns };
+                built_in(arguments.loss)?
+            }
+        };
+        let targets = columns.targets(&table)?;
+        let encoding = match weights.and_then(|weights| weights.encoding.as_ref()) {
+            Some(saved) => columns.adopt(&table, saved)?,
+            None => {
+                let outputs = weights.and_then(|weights| weights.widths().pop());
+                columns.learn(&table, target_kind(arguments.loss, &targets, outputs)?)?
+            }
+        };
+        let loss = arguments.loss.unwrap_or(match encoding.classes() {
+            None => LossName::Mse,
+            Some([_, _]) => LossName::Logistic,
+            Some(_) => LossName::Softmax,
+        });
+        let name = quoted(targets[0].name());
+        match encoding.classes() {
+            Some([only]) => Err(format!("{name} has only one class, {}", quoted(only)).into()),
+            Some(classes @ [_, _, _, ..]) if loss != LossName::Softmax => {
+                let (count, classes) = (classes.len(), listed(classes));
+                Err(format!(
+                    "{name} has {count} classes ({classes}), too many for {loss}; use --loss softmax"
+                )
+                .into())
+            }
+            _ => Ok(Self {
+                inputs: encoding.inputs(&table)?,
+                targets: encoding.targets(&table)?,
+                loss,
+                encoding,
+                table,
+            }),
+        }
+    }
+
+    /// The number of classes, if the one target column holds the index of an output.
+    pub fn softmax_classes(&self) -> Option<usize> {
+        self.encoding.classes().filter(|_| self.loss == LossName::Softmax).map(<[_]>::len)
+    }
+
+    /// The number of outputs that a network needs.
+    pub fn outputs(&self) -> usize {
+        self.softmax_classes().unwrap_or(self.targets.ncols())
+    }
+}
+
+/// `outputs` is that of a saved network.
+fn target_kind(loss: Option<LossName>, targets: &[Column], outputs: Option<usize>) -> Result<Targets> {
+    // Several columns are measurements, or probabilities.
+    let &[target] = targets else { return Ok(Targets::Numbers) };
+    if !target.has_numbers() && loss != Some(LossName::Mse) {
+        return Ok(Targets::Classes);
+    }
+    let values = target.numbers()?;
+    Ok(match loss {
+        Some(LossName::Mse) => Targets::Numbers,
+        Some(LossName::Logistic) if values.iter().all(|value| (0.0..=1.0).contains(value)) => {
+            Targets::Numbers
+        }
+        Some(LossName::Logistic) => Targets::Classes,
+        Some(LossName::Softmax) if outputs == Some(1) => {
+            return Err(
+                "the network has one output, and softmax needs one for each class; use --loss logistic"
+                    .into(),
+            );
+        }
+        Some(LossName::Softmax) => outputs.map_or(Targets::Classes, Targets::Indices),
+        None => {
+            let whole: Option<HashSet<i64>> =
+                values.iter().map(|x| (x.fract() == 0.0).then_some(*x as i64)).collect();
+            if let Some(count @ ..=FEW_VALUES) = whole.map(|distinct| distinct.len()) {
+                let (name, classes) =
+                    (quoted(target.name()), if count == 2 { "logistic" } else { "softmax" });
+                let choice = format!("choose --loss {classes} for classes or --loss mse for measurements");
+                return Err(format!("{name} holds only {count} different whole numbers; {choice}").into());
+            }
+            Targets::Numbers
+        }
+    })
+}
+
+/// 200 noisy points of sin 2x + 0.3 cos 5x. For a loss of classes, the label is the band that the value falls in.
+fn built_in(loss: Option<LossName>) -> Result<Table> {
+    const ROWS: usize = 200;
+    let mut text = String::from("x,y\n");
+    for (x, noise) in Array1::<f64>::linspace(-2.0, 2.0, ROWS).into_iter().zip(normal(ROWS, &mut seeded(0))) {
+        let y = (2.0 * x).sin() + 0.3 * (5.0 * x).cos() + 0.05 * noise;
+        let above = |edges: &[f64]| edges.iter().filter(|&&edge| y > edge).count() as f64;
+        let target = match loss {
+            None | Some(LossName::Mse) => y,
+            Some(LossName::Logistic) => above(&[0.0]),
+            Some(LossName::Softmax) => above(&[-0.5, 0.5]),
+        };
+        text += &format!("{x},{target}\n");
+    }
+    Ok(Table::parse("built-in", text.as_bytes())?)
+}
