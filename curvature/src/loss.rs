@@ -99,7 +99,7 @@ impl Loss {
                 .filter(|sum| (sum - 1.0).abs() > PROBABILITY_TOLERANCE)
                 .map(|sum| format!("the probabilities sum to {sum}, not 1")),
         };
-        let rows = targets.as_slice().unwrap_or_default().chunks(width);
+        let rows = targets.as_slice().unwrap_or_default().chunks(width.max(1));
         match rows.enumerate().find_map(|(row, t)| Some((row, fault(t)?))) {
             Some((row, reason)) => Err(Error::InvalidRow { name: "targets", row, reason }),
             None => Ok(()),

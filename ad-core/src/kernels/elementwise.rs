@@ -1,14 +1,8 @@
 //! The value of each element-wise primitive, over one block.
 
+use super::blocks::Rows;
 use super::{math, special};
 use crate::ops::{Binary, Unary};
-
-/// An argument of a binary operation.
-#[derive(Clone, Copy)]
-pub(super) enum Block<'a> {
-    Each(&'a [f64]),
-    All(f64),
-}
 
 // Macros and not closures, because an expression is vectorised only if it is inlined into its loop.
 macro_rules! each {
@@ -72,19 +66,37 @@ fn power(exponent: f64, input: &[f64], output: &mut [f64]) {
     }
 }
 
+/// One row after another, each of `width` entries.
+///
+/// # Safety
+/// The arguments have as many rows as `output`, which they do not overlap.
 #[inline(always)]
-pub(super) fn binary(op: Binary, left: Block, right: Block, output: &mut [f64]) {
+pub(super) unsafe fn binary(op: Binary, [left, right]: [Rows; 2], width: usize, output: &mut [f64]) {
+    macro_rules! rows {
+        (|$a:ident, $b:ident| $value:expr, $left_step:literal, $right_step:literal) => {{
+            let (mut x, mut y, mut rest) = (left.first, right.first, &mut *output);
+            while let Some((row, later)) = rest.split_at_mut_checked(width) {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    row_of::<$left_step, $right_step>(
+                        x,
+                        y,
+                        row,
+                        #[inline(always)]
+                        |$a, $b| $value,
+                    )
+                };
+                (x, y, rest) = (x.wrapping_add(left.step), y.wrapping_add(right.step), later);
+            }
+        }};
+    }
     macro_rules! pairs {
         (|$a:ident, $b:ident| $value:expr) => {
-            match (left, right) {
-                (Block::Each(left), Block::Each(right)) => {
-                    for ((y, &$a), &$b) in output.iter_mut().zip(left).zip(right) {
-                        *y = $value;
-                    }
-                }
-                (Block::Each(left), Block::All($b)) => each!(output, left, |$a| $value),
-                (Block::All($a), Block::Each(right)) => each!(output, right, |$b| $value),
-                (Block::All($a), Block::All($b)) => output.fill($value),
+            match (left.repeats, right.repeats) {
+                (false, false) => rows!(|$a, $b| $value, 1, 1),
+                (false, true) => rows!(|$a, $b| $value, 1, 0),
+                (true, false) => rows!(|$a, $b| $value, 0, 1),
+                (true, true) => rows!(|$a, $b| $value, 0, 0),
             }
         };
     }
@@ -108,4 +120,50 @@ pub(super) fn select(condition: &[f64], if_true: &[f64], if_false: &[f64], outpu
         let chosen = if condition == 0.0 { b } else { a };
         *y = if condition.is_nan() { condition } else { chosen };
     }
+}
+
+/// Eight entries at a time, written out, since the compiler's own unrolling leaves short rows to scalar code.
+///
+/// # Safety
+/// Each argument has an entry for each of `row`'s, at its stride `A` or `B`.
+#[inline(always)]
+unsafe fn row_of<const A: usize, const B: usize>(
+    a: *const f64,
+    b: *const f64,
+    row: &mut [f64],
+    op: impl Fn(f64, f64) -> f64,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (first_a, first_b, len) = (*a, *b, row.len());
+        let at = inlined(
+            #[inline(always)]
+            |i: usize| op(if A == 0 { first_a } else { *a.add(i) }, if B == 0 { first_b } else { *b.add(i) }),
+        );
+        if len < 8 {
+            return row.iter_mut().enumerate().for_each(|(i, y)| *y = at(i));
+        }
+        let output = row.as_mut_ptr();
+        let eight = inlined(
+            #[inline(always)]
+            |i: usize| {
+                let values =
+                    [at(i), at(i + 1), at(i + 2), at(i + 3), at(i + 4), at(i + 5), at(i + 6), at(i + 7)];
+                output.add(i).cast::<[f64; 8]>().write(values);
+            },
+        );
+        let mut start = 0;
+        while start + 8 < len {
+            eight(start);
+            start += 8;
+        }
+        // The last eight may overlap those before them, which are then written twice with the same values.
+        eight(len - 8);
+    }
+}
+
+/// A closure can be marked for inlining only where it is an argument.
+#[inline(always)]
+fn inlined<F>(closure: F) -> F {
+    closure
 }

@@ -4,14 +4,11 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use smallvec::SmallVec;
 
-use super::combine::combine_run;
-use super::elementwise::{self, Block};
-use super::strides::{Loop, Loops};
+use super::blocks::{Blocks, Reader, Rows};
+use super::elementwise;
 use super::{Kernel, Strides, vectorised};
 use crate::Result;
 use crate::ops::{Binary, Op, Unary};
-
-const BLOCK: usize = 512;
 
 /// One operation of a chain. Its arguments count the chain's inputs first, and then its operations.
 pub(crate) struct FusedOp {
@@ -29,27 +26,23 @@ enum Slot {
     Stream(u32),
     /// An operand that is one number throughout.
     Number(u32),
-}
-
-/// Reads a strided operand in row-major order.
-struct Reader {
-    operand: u32,
-    outer: Loops<1>,
-    rows: Loop<1>,
-    run: Loop<1>,
+    /// An operand in which each row of a block is contiguous or one number, used in place.
+    Rows(u32),
 }
 
 enum Action {
-    Load(Box<Reader>),
+    /// Copies a strided operand into a register.
+    Load(u32),
     Unary(Unary, Slot),
     Binary(Binary, [Slot; 2]),
     Select([Slot; 3]),
 }
 
 pub(crate) struct Fused {
-    size: usize,
-    block: usize,
+    blocks: Blocks,
     registers: u32,
+    /// One for each input that is not contiguous.
+    readers: Vec<Option<Box<Reader>>>,
     steps: Vec<(Action, Slot)>,
 }
 
@@ -59,9 +52,10 @@ impl Fused {
         for (time, op) in ops.iter().enumerate() {
             op.args.iter().for_each(|&arg| last_use[arg as usize] = time);
         }
-        let in_place =
-            (0..).zip(inputs).map(|(operand, input)| input.is_contiguous().then_some(Slot::Stream(operand)));
-        let mut slots: Vec<Option<Slot>> = in_place.collect();
+        let readers: Vec<_> = inputs.iter().map(|input| Reader::new(input).map(Box::new)).collect();
+        let blocks = Blocks::new(size, readers.iter().flatten().map(|reader| &**reader));
+        let stream = |(operand, reader): (u32, &Option<_>)| reader.is_none().then_some(Slot::Stream(operand));
+        let mut slots: Vec<Option<Slot>> = (0..).zip(&readers).map(stream).collect();
         let (mut steps, mut free, mut registers, mut outputs) =
             (Vec::new(), Vec::new(), 0, inputs.len() as u32);
         let mut register = |free: &mut Vec<u32>| {
@@ -74,13 +68,15 @@ impl Fused {
                 if let Some(slot) = slots[operand as usize] {
                     return slot;
                 }
-                let mut outer = Loops::of([inputs[operand as usize]]).merged();
-                if matches!(op, Op::Binary(_)) && outer.0.iter().all(|along| along.strides == [0]) {
-                    return Slot::Number(operand);
+                match (&op, &readers[operand as usize]) {
+                    (Op::Binary(_), Some(reader)) if reader.is_number() => Slot::Number(operand),
+                    (Op::Binary(_), Some(reader)) if blocks.fit(reader) => Slot::Rows(operand),
+                    _ => {
+                        let target = register(&mut free);
+                        steps.push((Action::Load(operand), target));
+                        *slots[operand as usize].insert(target)
+                    }
                 }
-                let (run, rows, target) = (outer.pop(), outer.pop(), register(&mut free));
-                steps.push((Action::Load(Box::new(Reader { operand, outer, rows, run })), target));
-                *slots[operand as usize].insert(target)
             };
             let action = match &op {
                 Op::Unary(unary) => Action::Unary(unary.clone(), slot(0)),
@@ -98,37 +94,46 @@ impl Fused {
                 }
             }
         }
-        let block =
-            if size <= BLOCK { size } else { size.div_ceil(size.div_ceil(BLOCK)).next_multiple_of(16) };
-        Self { size, block, registers, steps }
+        Self { blocks, registers, readers, steps }
+    }
+
+    fn reader(&self, operand: u32) -> &Reader {
+        self.readers[operand as usize].as_ref().expect("a strided input has a reader")
     }
 
     /// # Safety
-    /// As for [`Kernel::run`], with `start + len` at most the size and `len` at most a block.
+    /// As for [`Kernel::run`], where `start` and `len` are those of one of the blocks.
     #[inline(always)]
     unsafe fn run_block(&self, operands: &[*mut f64], start: usize, len: usize) {
         let workspace = operands[operands.len() - 1];
         // SAFETY: a register has a block's entries and a stream the whole size. A step's target is none of its
-        // arguments, and only binary operations are given a `Number`.
+        // arguments, and only binary operations are given a `Number` or `Rows`.
         unsafe {
             let pointer = |slot: Slot| match slot {
-                Slot::Register(register) => workspace.add(register as usize * self.block),
+                Slot::Register(register) => workspace.add(register as usize * self.blocks.len),
                 Slot::Stream(operand) => operands[operand as usize].add(start),
-                Slot::Number(operand) => operands[operand as usize],
+                Slot::Number(operand) | Slot::Rows(operand) => operands[operand as usize],
             };
             let each = |slot: Slot| from_raw_parts(pointer(slot), len);
-            let block = |slot: Slot| match slot {
-                Slot::Number(_) => Block::All(*pointer(slot)),
-                _ => Block::Each(each(slot)),
-            };
             for (action, target) in &self.steps {
                 let output = from_raw_parts_mut(pointer(*target), len);
                 match action {
-                    Action::Load(reader) => reader.read(operands[reader.operand as usize], start, output),
+                    Action::Load(operand) => {
+                        self.reader(*operand).read(operands[*operand as usize], start, output)
+                    }
                     Action::Unary(op, x) => elementwise::unary(op, each(*x), output),
-                    Action::Binary(op, [a, b]) => elementwise::binary(*op, block(*a), block(*b), output),
                     Action::Select([condition, a, b]) => {
                         elementwise::select(each(*condition), each(*a), each(*b), output);
+                    }
+                    Action::Binary(op, [a, b]) => {
+                        let by_rows = len > 1 && (matches!(a, Slot::Rows(_)) || matches!(b, Slot::Rows(_)));
+                        let width = if by_rows { self.blocks.width.min(len) } else { len };
+                        let rows = |slot: Slot| match slot {
+                            Slot::Number(_) => Rows { first: pointer(slot), step: 0, repeats: true },
+                            Slot::Rows(operand) => self.reader(operand).rows(pointer(slot), start, width),
+                            _ => Rows { first: pointer(slot), step: width, repeats: false },
+                        };
+                        elementwise::binary(*op, [rows(*a), rows(*b)], width, output);
                     }
                 }
             }
@@ -136,38 +141,13 @@ impl Fused {
     }
 }
 
-impl Reader {
-    /// Fills `output` with the entries from number `start` on.
-    ///
-    /// # Safety
-    /// `source` is the operand, and has that many entries.
-    #[inline(always)]
-    unsafe fn read(&self, source: *const f64, start: usize, output: &mut [f64]) {
-        let (row, mut column) = (start / self.run.length, start % self.run.length);
-        let (mut plane, mut row) = (row / self.rows.length, row % self.rows.length);
-        let mut done = 0;
-        while done < output.len() {
-            let [base] = self.outer.offsets(plane);
-            while row < self.rows.length && done < output.len() {
-                let length = (self.run.length - column).min(output.len() - done);
-                let offset = base + row * self.rows.strides[0] + column * self.run.strides[0];
-                let run = Loop { length, strides: [self.run.strides[0], 1] };
-                // SAFETY: the run lies within one row of the operand, and within `output`.
-                unsafe { combine_run(source.add(offset), output.as_mut_ptr().add(done), run, |_, new| new) };
-                (done, row, column) = (done + length, row + 1, 0);
-            }
-            (plane, row) = (plane + 1, 0);
-        }
-    }
-}
-
 impl Kernel for Fused {
     fn workspace(&self) -> usize {
-        self.registers as usize * self.block
+        self.registers as usize * self.blocks.len
     }
 
     unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
-        if self.size == 1 {
+        if self.blocks.size == 1 {
             // With the length known, every loop compiles to one instruction: graphs of single numbers are common.
             vectorised(
                 #[inline(always)]
@@ -179,9 +159,12 @@ impl Kernel for Fused {
         vectorised(
             #[inline(always)]
             || {
-                for start in (0..self.size).step_by(self.block.max(1)) {
-                    // SAFETY: the block lies within the size.
-                    unsafe { self.run_block(operands, start, self.block.min(self.size - start)) };
+                let Blocks { size, span, len, .. } = self.blocks;
+                for base in (0..size).step_by(span) {
+                    for start in (0..span).step_by(len) {
+                        // SAFETY: this is one of the blocks.
+                        unsafe { self.run_block(operands, base + start, len.min(span - start)) };
+                    }
                 }
             },
         );

@@ -1,6 +1,7 @@
 //! The executor: kernels on raw memory, and the machine that runs them. The planner's promise that operands are
 //! in bounds, and that what a kernel writes overlaps nothing else it is given, is what their `unsafe` rests on.
 
+mod blocks;
 mod combine;
 mod contract;
 mod elementwise;

@@ -73,6 +73,12 @@ pub fn concatenate(parts: &[Var], axis: usize) -> Var {
 #[track_caller]
 pub fn stack(parts: &[Var], axis: usize) -> Var {
     operation("stack", || {
+        if let Some(pair) = parts.windows(2).find(|pair| pair[0].dims() != pair[1].dims()) {
+            return shape_error(
+                "stack",
+                format!("shapes {:?} and {:?} differ", pair[0].dims(), pair[1].dims()),
+            );
+        }
         concatenate(&parts.iter().map(|part| part.insert_axis(axis)).collect::<Vec<_>>(), axis)
     })
 }

@@ -165,12 +165,16 @@ impl Candidate {
             }
         }
         // A matrix product reads its shared factor once for each tile, so a large one wants long tiles.
-        let amortised = (4 * shared / widest).min(if shared > 1 << 19 { 512 } else { 256 }).min((1 << 21) / widest);
+        let amortised =
+            (4 * shared / widest).min(if shared > 1 << 19 { 512 } else { 256 }).min((1 << 21) / widest);
         let least = ((1 << 20) / widest).clamp(1, SHORTEST_AXIS);
         let longest = if widest == 1 && shared > TILE_ENTRIES { amortised } else { TILE_ENTRIES / widest };
         let tiles = length.div_ceil(longest.max(amortised).max(least)).next_multiple_of(2);
         let rows = length.div_ceil(tiles);
         let cut = Cut { length, rows: if rows < 8 { rows } else { rows.next_multiple_of(8) } };
-        Self { members, cut, cost: work, gain: work - 16.0 * (cut.tiles() as f64) * totals as f64 }
+        // Tiles too large for the cache run more slowly, and each tile's totals must be added up.
+        let oversize = (widest as f64 * cut.rows as f64 / TILE_ENTRIES as f64).log2().max(0.0);
+        let gain = work / (1.0 + 0.03 * oversize) - 16.0 * cut.tiles() as f64 * totals as f64;
+        Self { members, cut, cost: work, gain }
     }
 }

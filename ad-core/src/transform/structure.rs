@@ -196,9 +196,17 @@ pub fn affine_layers(params: &[Var], output: Var) -> Vec<AffineLayer> {
                 .into_iter()
                 .find(|&bias| params.get(bias).is_some_and(|&bias| uses.is_bias(bias, &sites)));
             let scope = tape.graph.scope(found[0].node).to_owned();
- alike.then(|| AffineLayer { weight, bias, outputs, inputs, strides: strides[0], scope, sites })
+            alike.then(|| AffineLayer { weight, bias, outputs, inputs, strides: strides[0], scope, sites })
         };
         let mut layers: Vec<_> = (0..params.len()).filter_map(layer).collect();
+        // In a product of two parameter arrays only one is the weight, and the other its input.
+        let mut products = FxHashSet::default();
+        layers.retain(|layer| {
+            let own = || layer.sites.iter().map(|site| site.product.id());
+            let free = own().all(|product| !products.contains(&product));
+            products.extend(own());
+            free
+        });
         layers.sort_by_key(|layer| layer.sites[0].product.id());
         layers
     };

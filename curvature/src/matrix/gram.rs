@@ -7,8 +7,7 @@ use ad_core::random::Rng;
 use ad_core::transform::{pullback, vmap_last};
 use ad_core::{CACHE_BUDGET_BYTES, Layout, LinearOperator, Result, Var, einsum};
 
-use super::{Curvature, Kind, Recording};
-use crate::Loss;
+use super::{Curvature, Recording};
 use crate::estimate::{Eigenpairs, End, LanczosOptions, lanczos};
 use crate::model::with_rank;
 
@@ -31,13 +30,11 @@ impl Curvature {
 
     fn gram_is_cheaper(&self, count: usize) -> bool {
         let problem = self.problem();
-        let has_root = self.kind != Kind::Ggn || !matches!(problem.loss(), Loss::Custom(_));
         let side = (problem.rows() * self.kind.rank(problem.outputs())) as f64;
         let (general, simple) = self.tangent_counts();
         let bytes = 8.0 * side * (4.0 * side + general + simple);
         let flops = side * side * (10.0 * side + general + simple);
-        self.kind.is_factored()
-            && has_root
+        self.has_root()
             && (1..=self.dim().min(side as usize)).contains(&count)
             && bytes <= CACHE_BUDGET_BYTES as f64
             && flops < LANCZOS_PRODUCTS * count as f64 * self.product_flops()

@@ -5,6 +5,7 @@ mod diagonal;
 mod gram;
 mod kind;
 mod mirror;
+mod piece;
 mod sample;
 
 use std::fmt;
@@ -22,7 +23,10 @@ pub(crate) use self::sample::Sample;
 use crate::layer::Traced;
 use crate::model::with_rank;
 use crate::problem::Job;
-use crate::{Point, Problem};
+use crate::{Loss, Point, Problem};
+
+/// Copying fewer entries than this is not worth another thread.
+const THREADED_ENTRIES: usize = 1 << 16;
 
 /// One of a [`Point`]'s matrices: H, the GGN, the residual or one of its terms, or a Fisher matrix.
 ///
@@ -31,7 +35,7 @@ use crate::{Point, Problem};
 /// layer's structure.
 pub struct Curvature {
     point: Point,
-    kind: Kind,
+    pub(crate) kind: Kind,
     /// The Monte Carlo Fisher's sampled gradients, as outputs × draws × rows.
     drawn: Option<ArcArray<f64, IxDyn>>,
     products: OnceLock<Result<Held>>,
@@ -90,6 +94,12 @@ impl Curvature {
     /// The multiple of the identity that weight decay adds to this matrix.
     pub(crate) fn decay(&self) -> f64 {
         if self.kind.has_weight_decay() { self.problem().decay() } else { 0.0 }
+    }
+
+    /// Whether the matrix is VᵀV, for a V that is known in closed form.
+    fn has_root(&self) -> bool {
+        self.kind.is_factored()
+            && !(self.kind == Kind::Ggn && matches!(self.problem().loss(), Loss::Custom(_)))
     }
 
     /// Requires a matrix of the form Jᵀ W J.

@@ -1,0 +1,140 @@
+//! Rows of a dense matrix from one tangent for each coordinate of z, and not for each parameter.
+//!
+//! Take layers l and k with one product each, k not before l, and let a dot be the derivative along z_l\[d\].
+//! The entry for W_l\[d, p\] and W_k\[i, j\] is Σₙ a_l\[p\] (δ̇_k\[i\] a_k\[j\] + δ_k\[i\] ȧ_k\[j\]): matrix products
+//! over the samples. The second term is there only between two layers, and only if the model counts as curved.
+
+use std::ops::Range;
+
+use ad_core::ndarray::{Array1, Array2, ArrayD};
+use ad_core::{Var, einsum};
+use rayon::prelude::*;
+
+use super::{Recording, THREADED_ENTRIES};
+use crate::layer::Layer;
+
+/// Which two of a term's three factors are multiplied out, before one matrix product takes in the third.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// The bracket, both terms together. The result is \[p, d, i, j\].
+    Bracket,
+    /// a_l with a_k, giving \[i, d, p, j\]; and for the second term a_l with δ_k, giving \[p, i, j, d\].
+    Inputs,
+    /// a_l with itself, whose symmetry halves the work. The result is \[i, d, pairs\].
+    Packed,
+}
+
+/// Where (p, j) is among the pairs with j ≤ p.
+fn packed(p: usize, j: usize) -> usize {
+    let (high, low) = (p.max(j), p.min(j));
+    high * (high + 1) / 2 + low
+}
+
+/// The rows of some coordinates of one layer's z, against that layer and those after it.
+pub(super) struct Piece<'a> {
+    /// The layer, and then those after it, each with its position among all layers.
+    pub layers: &'a [(usize, &'a Layer)],
+    pub coordinates: Range<usize>,
+    pub curved: bool,
+}
+
+impl Piece<'_> {
+    /// The coordinates i of the layer that is `later` after this one. In its own block, the earlier pieces have
+    /// done the rest.
+    fn targets(&self, later: usize) -> Range<usize> {
+        (if later == 0 { self.coordinates.start } else { 0 })..self.layers[later].1.rows
+    }
+
+    fn form(&self, later: usize) -> Form {
+        let (sources, pairs) =
+            (self.layers[0].1.columns(), self.targets(later).len() * self.coordinates.len());
+        match later {
+            _ if 4 * pairs < sources => Form::Bracket,
+            0 => Form::Packed,
+            // The bracket saves a matrix product, which outweighs writing it out unless a_l is short.
+            _ if self.curved && sources > 16 => Form::Bracket,
+            _ => Form::Inputs,
+        }
+    }
+
+    pub fn record(&self, recording: &Recording) -> Vec<Var> {
+        let batched = recording.samples(|sample| {
+            let deltas = sample.deltas();
+            let both = |&(k, _): &(usize, &Layer)| [deltas[k], sample.layers[k].augmented_input().flatten()];
+            let values: Vec<Var> = self.layers.iter().flat_map(both).collect();
+            let moved = sample.derivatives(self.layers[0].0, self.coordinates.clone(), &values);
+            values.chunks(2).zip(moved.chunks(2)).flat_map(|(own, moved)| [own, moved].concat()).collect()
+        });
+        let source = batched[1];
+        let terms = |(later, own): (usize, &[Var])| {
+            let (delta, input, input_dot) = (own[0], own[1], own[3]);
+            let (delta_dot, two_terms) = (own[2].slice(0, self.targets(later)), self.curved && later > 0);
+            match self.form(later) {
+                Form::Bracket => {
+                    let first = einsum("idn,jn->dijn", delta_dot, input);
+                    let bracket =
+                        if two_terms { first + einsum("in,jdn->dijn", delta, input_dot) } else { first };
+                    [Some(einsum("pn,dijn->pdij", source, bracket)), None]
+                }
+                Form::Inputs => [
+                    Some(einsum("idn,pjn->idpj", delta_dot, einsum("pn,jn->pjn", source, input))),
+                    two_terms
+                        .then(|| einsum("pin,jdn->pijd", einsum("pn,in->pin", source, delta), input_dot)),
+                ],
+                Form::Packed => {
+                    let each = |pick: fn(usize, usize) -> usize| {
+                        let picked = (0..input.dim(0)).flat_map(|p| (0..=p).map(move |j| pick(p, j) as f64));
+                        input.gather(Var::constant(&picked.collect::<Array1<f64>>()))
+                    };
+                    [Some(einsum("idn,qn->idq", delta_dot, each(|p, _| p) * each(|_, j| j))), None]
+                }
+            }
+        };
+        batched.chunks(4).enumerate().flat_map(terms).flatten().collect()
+    }
+
+    /// Writes the plan's results into a matrix whose first row and column are those of parameter `start`.
+    pub fn write(&self, dense: &mut Array2<f64>, start: usize, terms: &[ArrayD<f64>]) {
+        let (own, side) = (self.layers[0].1, dense.ncols());
+        let terms: Vec<&[f64]> = terms.iter().filter_map(|term| term.as_slice()).collect();
+        let mut all: Vec<&mut [f64]> = dense.as_slice_mut().unwrap_or_default().chunks_mut(side).collect();
+        let positions = (0..self.coordinates.len()).flat_map(|d| (0..own.columns()).map(move |p| (d, p)));
+        let take =
+            |(d, p)| (d, p, std::mem::take(&mut all[own.index(self.coordinates.start + d, p) - start]));
+        let rows: Vec<_> = positions.map(take).collect();
+        let rows = rows.into_par_iter().with_min_len(THREADED_ENTRIES.div_ceil(side));
+        rows.for_each(|(d, p, row)| self.write_row(row, start, &terms, d, p));
+    }
+
+    fn write_row(&self, row: &mut [f64], start: usize, mut terms: &[&[f64]], d: usize, p: usize) {
+        let (count, sources) = (self.coordinates.len(), self.layers[0].1.columns());
+        for (later, &(_, layer)) in self.layers.iter().enumerate() {
+            let (form, targets, columns) = (self.form(later), self.targets(later), layer.columns());
+            let own;
+            (own, terms) = terms.split_at(1 + usize::from(form == Form::Inputs && self.curved));
+            for (i, target) in targets.clone().enumerate() {
+                let first = &own[0][match form {
+                    Form::Bracket => ((p * count + d) * targets.len() + i) * columns,
+                    Form::Inputs => ((i * count + d) * sources + p) * columns,
+                    Form::Packed => (i * count + d) * packed(columns, 0),
+                }..];
+                match (form, own.get(1)) {
+                    (Form::Packed, _) => store(row, start, layer, target, |j| first[packed(p, j)]),
+                    (_, Some(second)) => store(row, start, layer, target, |j| {
+                        first[j] + second[((p * layer.rows + i) * columns + j) * count + d]
+                    }),
+                    (_, None) => store(row, start, layer, target, |j| first[j]),
+                }
+            }
+        }
+    }
+}
+
+/// Writes row `i` of a layer's matrix into a vector that begins at parameter `start`.
+fn store(vector: &mut [f64], start: usize, layer: &Layer, i: usize, entry: impl Fn(usize) -> f64) {
+    let first = layer.index(i, 0) - start;
+    (0..layer.inputs).for_each(|j| vector[first + j * layer.strides[1]] = entry(j));
+    if let Some(bias) = layer.bias {
+        vector[bias + i - start] = entry(layer.inputs);
+    }
+}
