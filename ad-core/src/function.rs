@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use ndarray::{Array, Array1, Array2, ArrayD, ArrayRef, ArrayRef1, ArrayViewD, Dimension};
+use ndarray::{Array, Array1, Array2, ArrayD, ArrayRef, ArrayRef1, ArrayRef2, ArrayViewD, Axis, Dimension};
 
 use crate::plan::Effort;
 use crate::tape::{self, Graph, Var};
@@ -164,7 +164,7 @@ impl Function {
         validate::shape("point", x.shape(), self.input_shape())?;
         let plan = self.plan(Job::Hvp)?;
         let held = plan.hold(vec![x.as_standard_layout().into_owned().into_dyn().into_shared()])?;
-        Ok(Hessian { held, shape: x.shape().to_vec(), flops: plan.flops() })
+        Ok(Hessian { held, dim: x.len(), flops: plan.flops() })
     }
 }
 
@@ -176,19 +176,22 @@ impl fmt::Debug for Function {
 
 struct Hessian {
     held: Held,
-    shape: Vec<usize>,
+    dim: usize,
     flops: f64,
 }
 
 impl LinearOperator for Hessian {
     fn dim(&self) -> usize {
-        self.shape.iter().product()
+        self.dim
     }
 
     fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         validate::shape("vector", v.shape(), &[self.dim()])?;
-        let direction = v.to_shape(self.shape.as_slice()).expect("the sizes agree");
-        Ok(shaped_like(self.held.run(&[direction.view()])?.swap_remove(0), v))
+        Ok(self.apply_rows(&v.view().insert_axis(Axis(0)))?.remove_axis(Axis(0)))
+    }
+
+    fn apply_rows(&self, vectors: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+        self.held.run_rows(vectors)
     }
 
     fn product_flops(&self) -> f64 {

@@ -31,6 +31,8 @@ pub(crate) struct Layer {
     pub bias: Option<usize>,
     /// How many products share the weight in one sample. It is 0 if the array is not such a weight.
     pub positions: usize,
+    /// The scope of its first product.
+    pub scope: String,
 }
 
 impl Layer {
@@ -84,13 +86,23 @@ impl Traced {
                 strides: found.strides,
                 bias: bias.map(|bias| bias.start),
                 positions: found.sites.iter().map(|site| site.positions).sum(),
+                scope: found.scope.clone(),
             };
             Self { layer, sites: found.sites.clone(), array: params.vars()[found.weight] }
         };
         let other = |index: usize| {
             let block = Block { name: arrays[index].name.clone(), indices: arrays[index].range.clone() };
             let (rows, weight) = (block.indices.len(), block.indices.start);
-            let layer = Layer { block, rows, inputs: 1, weight, strides: [1, 1], bias: None, positions: 0 };
+            let layer = Layer {
+                block,
+                rows,
+                inputs: 1,
+                weight,
+                strides: [1, 1],
+                bias: None,
+                positions: 0,
+                scope: String::new(),
+            };
             Self { layer, sites: Vec::new(), array: params.vars()[index] }
         };
         let taken =

@@ -65,6 +65,7 @@ impl Model {
         params: &ArrayRef1<f64>,
         inputs: &ArrayRef<f64, D>,
     ) -> Result<Array3<f64>> {
+        self.require_parameters()?;
         self.once(params, inputs, |params, inputs| jacobian::of_outputs(self, params, inputs))
     }
 
@@ -80,6 +81,10 @@ impl Model {
             vec![record(&self.layout.split(flat[0]), samples(&inputs))]
         })?;
         Ok(with_rank(plan.run(&[params.view().into_dyn()])?.swap_remove(0)))
+    }
+
+    pub(crate) fn require_parameters(&self) -> Result<()> {
+        if self.layout.is_empty() { Err(Error::invalid("model", "has no parameters")) } else { Ok(()) }
     }
 
     pub(crate) fn check(&self, params: &ArrayRef1<f64>) -> Result<()> {

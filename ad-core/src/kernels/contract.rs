@@ -7,8 +7,8 @@ use super::lanes::Lanes;
 use super::strides::{Loop, Loops};
 use super::{Kernel, Operands, Strides};
 use crate::Result;
+use crate::linalg::mirror::mirror_lower;
 use crate::linalg::product::{gemm, gemm_lower};
-use crate::linalg::symmetry::mirror_lower;
 use crate::ops::Labels;
 
 /// c[m, n] = Σₖ a[m, k] b[k, n], inside outer loops. Strides are in the order a, b, c.

@@ -19,6 +19,7 @@ mod strides;
 pub(crate) use fused::{Fused, FusedOp};
 pub(crate) use machine::{Address, Instruction, Program, Space, Stage, THREADED_COST, Total};
 pub(crate) use memory::{Arena, zeroed};
+pub(crate) use parallel::{for_each, join};
 pub(crate) use strides::Strides;
 
 use self::combine::{Combine, Mode};

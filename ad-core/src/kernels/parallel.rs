@@ -9,6 +9,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rayon::prelude::*;
+
 /// Does one tile. Its second argument blocks until all earlier tiles have finished.
 type Body<'a> = dyn Fn(usize, &dyn Fn()) + Sync + 'a;
 
@@ -76,5 +78,24 @@ pub(super) fn for_each_tile(tiles: usize, body: &Body) {
     job.wait_for(tiles);
     if let Some(payload) = job.panic.lock().unwrap_or_else(PoisonError::into_inner).take() {
         resume_unwind(payload);
+    }
+}
+
+/// Runs both, on two threads unless this one is inside a tile: the pool may then be waiting for it.
+pub(crate) fn join(first: impl FnOnce() + Send, second: impl FnOnce() + Send) {
+    if INSIDE_TILE.get() {
+        first();
+        second();
+    } else {
+        rayon::join(first, second);
+    }
+}
+
+/// [`join`] for any number of items.
+pub(crate) fn for_each<T: Send>(items: Vec<T>, body: impl Fn(T) + Send + Sync) {
+    if INSIDE_TILE.get() {
+        items.into_iter().for_each(body);
+    } else {
+        items.into_par_iter().with_max_len(1).for_each(body);
     }
 }

@@ -30,6 +30,12 @@ impl Strides {
         })
     }
 
+    /// Whether the last axis is long enough to vectorise, but its entries are apart.
+    pub fn has_strided_rows(&self) -> bool {
+        self.shape.last().is_some_and(|&length| length >= 8)
+            && self.strides.last().is_some_and(|&stride| stride > 1)
+    }
+
     pub fn broadcast(&self, shape: &[usize]) -> Self {
         let stride = |axis: usize| {
             let own = (axis + self.shape.len()).checked_sub(shape.len());

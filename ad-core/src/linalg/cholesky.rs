@@ -6,11 +6,12 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::{Array, Array2, ArrayRef, ArrayRef2, Axis, Dimension, Ix2, ShapeBuilder, s};
-use rayon::prelude::*;
 
+use super::mirror::mirror_lower;
 use super::product::{THREADED_WORK, middle, require_finite_result, threaded_gemm_lower};
-use super::symmetry::{mirror_lower, require_symmetric};
+use super::symmetry::require_symmetric;
 use super::view::{as_faer, as_faer_mut, column_major};
+use crate::kernels::{for_each, join};
 use crate::{Error, Result, validate};
 
 /// The factorisation A = L Lᵀ of a symmetric positive-definite matrix.
@@ -109,7 +110,7 @@ pub(crate) fn for_column_blocks(lower: MatRef<f64>, x: MatMut<f64>, solve: &Solv
         return solve(lower, x);
     }
     let (left, right) = x.split_at_col_mut(middle(columns));
-    rayon::join(|| for_column_blocks(lower, left, solve), || for_column_blocks(lower, right, solve));
+    join(|| for_column_blocks(lower, left, solve), || for_column_blocks(lower, right, solve));
 }
 
 /// Overwrites the lower triangle of A with L, using threads. The upper triangle is not read.
@@ -150,7 +151,7 @@ pub(crate) fn inverse_into(mut inverse: MatMut<f64>, lower: MatRef<f64>) {
         panels.push((lower.get(start.., start..), panel));
         rest = others.get_mut(width.., ..);
     }
-    panels.into_par_iter().with_max_len(1).for_each(|(trailing, mut panel)| {
+    for_each(panels, |(trailing, mut panel)| {
         panel.fill(0.0);
         (0..panel.ncols()).for_each(|j| panel[(j, j)] = 1.0);
         solve_lower_in_place(trailing, panel.rb_mut());

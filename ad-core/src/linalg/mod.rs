@@ -15,6 +15,7 @@
 
 pub(crate) mod cholesky;
 mod eigen;
+pub(crate) mod mirror;
 pub(crate) mod product;
 mod qr;
 pub(crate) mod symmetry;
@@ -22,6 +23,7 @@ pub(crate) mod view;
 
 pub use cholesky::Cholesky;
 pub use eigen::{Eigen, symmetric_eigen, symmetric_eigenvalues};
+pub use mirror::mirror;
 pub use product::{add_product, gram, matmul, matvec};
 pub use qr::{Qr, qr};
 pub use symmetry::{require_symmetric, symmetrize};

@@ -5,8 +5,9 @@ use faer::reborrow::ReborrowMut;
 use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis};
 
-use super::symmetry::mirror_lower;
+use super::mirror::mirror_lower;
 use super::view::{as_faer, as_faer_mut};
+use crate::kernels::join;
 use crate::{Error, Result, validate};
 
 /// Below this many multiply-adds, handing half of the work to another thread costs more than it saves.
@@ -54,17 +55,17 @@ fn split_gemm(
         // Halving a small output would read one of the long factors twice.
         let ((lhs_0, lhs_1), (rhs_0, rhs_1)) = (lhs.split_at_col(k / 2), rhs.split_at_row(k / 2));
         let mut second = Array2::zeros((m, n));
-        rayon::join(
+        join(
             || half(dst.rb_mut(), accum, lhs_0, rhs_0),
             || half(as_faer_mut(&mut second), Accum::Replace, lhs_1, rhs_1),
         );
         second.indexed_iter().for_each(|(index, term)| dst[index] += term);
     } else if m >= n {
         let ((top, bottom), (lhs_0, lhs_1)) = (dst.split_at_row_mut(middle(m)), lhs.split_at_row(middle(m)));
-        rayon::join(|| half(top, accum, lhs_0, rhs), || half(bottom, accum, lhs_1, rhs));
+        join(|| half(top, accum, lhs_0, rhs), || half(bottom, accum, lhs_1, rhs));
     } else {
         let ((left, right), (rhs_0, rhs_1)) = (dst.split_at_col_mut(middle(n)), rhs.split_at_col(middle(n)));
-        rayon::join(|| half(left, accum, lhs, rhs_0), || half(right, accum, lhs, rhs_1));
+        join(|| half(left, accum, lhs, rhs_0), || half(right, accum, lhs, rhs_1));
     }
 }
 
@@ -82,10 +83,10 @@ pub(crate) fn threaded_gemm_lower(
     }
     let (first, _, below, second) = dst.split_at_mut(middle(n), middle(n));
     let ((lhs_0, lhs_1), (rhs_0, rhs_1)) = (lhs.split_at_row(middle(n)), rhs.split_at_col(middle(n)));
-    rayon::join(
+    join(
         || split_gemm(below, accum, lhs_1, rhs_0, alpha, LEAST_SPLITS),
         || {
-            rayon::join(
+            join(
                 || threaded_gemm_lower(first, accum, lhs_0, rhs_0, alpha),
                 || threaded_gemm_lower(second, accum, lhs_1, rhs_1, alpha),
             )

@@ -1,6 +1,5 @@
 //! Checking, and restoring, the symmetry of a matrix.
 
-use faer::MatMut;
 use ndarray::{Array2, ArrayRef2};
 
 use crate::{Error, Result, validate};
@@ -36,11 +35,6 @@ pub fn symmetrize(mut a: Array2<f64>) -> Result<Array2<f64>> {
         (a[[i, j]], a[[j, i]]) = (mean, mean);
     });
     Ok(a)
-}
-
-/// Copies the lower triangle over the upper one.
-pub(crate) fn mirror_lower(mut a: MatMut<f64>) {
-    for_lower(a.nrows(), |i, j| a[(j, i)] = a[(i, j)]);
 }
 
 pub(crate) fn require_square(name: &str, a: &ArrayRef2<f64>) -> Result<()> {

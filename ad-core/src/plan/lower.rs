@@ -94,22 +94,29 @@ impl Lowering<'_> {
         }
         let home = if self.tiling.member(id).is_some() { Home::Tile } else { Home::Whole };
         let output = output.unwrap_or_else(|| self.allocate(home, shape, fuser.stage(), settled));
-        let buffers = &mut self.draft.buffers;
         if op.is_elementwise() {
-            let broadcast = |arg: Place| match arg.layout.shape == *shape {
-                true => arg,
-                false => Place { layout: Rc::new(arg.layout.broadcast(shape)), ..arg },
+            let broadcast = |mut arg: Place| {
+                if arg.layout.shape == *shape {
+                    return arg;
+                }
+                // An operand that is read many times over is worth one copy that makes its rows contiguous.
+                if arg.layout.has_strided_rows() && output.layout.size() >= 4 * arg.layout.size() {
+                    let packed = self.allocate(home, &arg.layout.shape, fuser.stage(), settled);
+                    fuser.single(&mut self.draft.buffers, COPY, vec![arg], packed.clone(), settled);
+                    arg = packed;
+                }
+                Place { layout: Rc::new(arg.layout.broadcast(shape)), ..arg }
             };
             let args: Vec<Place> = args.into_iter().map(broadcast).collect();
-            fuser.elementwise(buffers, op.clone(), &args, output.clone(), settled);
+            fuser.elementwise(&mut self.draft.buffers, op.clone(), &args, output.clone(), settled);
             if self.effort == Effort::None {
                 fuser.close_all();
             }
         } else if matches!(op, Op::View(_)) {
             let layout = Rc::new(Strides::contiguous(&args[0].layout.shape));
-            fuser.single(buffers, COPY, args, Place { layout, ..output.clone() }, settled);
+            fuser.single(&mut self.draft.buffers, COPY, args, Place { layout, ..output.clone() }, settled);
         } else {
-            fuser.single(buffers, op.clone(), args, output.clone(), settled);
+            fuser.single(&mut self.draft.buffers, op.clone(), args, output.clone(), settled);
         }
         output
     }

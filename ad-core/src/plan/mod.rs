@@ -7,16 +7,18 @@ mod assemble;
 mod diagnose;
 mod draft;
 mod fuse;
+mod held;
 mod lower;
 mod schedule;
 mod simplify;
 mod tiling;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use ndarray::{ArcArray, ArrayD, ArrayViewD, IxDyn};
 
+pub use self::held::Held;
 use self::schedule::{Reuse, Schedule};
 pub(crate) use self::simplify::Effort;
 use self::tiling::Tiling;
@@ -32,6 +34,7 @@ struct Compiled {
     program: Program,
     /// The number of leading inputs that [`Plan::hold`] takes.
     held: usize,
+    flops: f64,
     graph: Graph,
     probes: OnceLock<Result<Plan>>,
 }
@@ -79,7 +82,14 @@ impl Plan {
         let kept = Some(draft(Reuse::Keep)).filter(|draft| draft.kept_bytes() <= CACHE_BUDGET_BYTES);
         let program = assemble::assemble(&graph, kept.unwrap_or_else(|| draft(Reuse::Recompute)));
         program.check_memory()?;
-        Ok(Self(Arc::new(Compiled { program, held: held.unwrap_or(0), graph, probes: OnceLock::new() })))
+        let flops = graph.ids().map(|id| tiling::cost(&graph, id)).sum();
+        Ok(Self(Arc::new(Compiled {
+            program,
+            held: held.unwrap_or(0),
+            flops,
+            graph,
+            probes: OnceLock::new(),
+        })))
     }
 
     /// The outputs at `inputs`, which may have any strides.
@@ -98,12 +108,12 @@ impl Plan {
                 format!("has {} arrays, expected {}", point.len(), self.0.held),
             ));
         }
-        Ok(Held { plan: self.clone(), point, arena: Mutex::new(None) })
+        Ok(Held::new(self.clone(), point))
     }
 
     /// The rough time of a run, as floating-point operations of a matrix product.
     pub fn flops(&self) -> f64 {
-        self.0.graph.ids().map(|id| tiling::cost(&self.0.graph, id)).sum()
+        self.0.flops
     }
 
     fn run_in(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
@@ -123,28 +133,6 @@ impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Program { inputs, outputs, .. } = &self.0.program;
         f.debug_struct("Plan").field("inputs", inputs).field("outputs", outputs).finish_non_exhaustive()
-    }
-}
-
-/// A [`Plan`] at one point, which keeps the work that depends on that point alone.
-pub struct Held {
-    plan: Plan,
-    point: Vec<ArcArray<f64, IxDyn>>,
-    arena: Mutex<Option<Arena>>,
-}
-
-impl Held {
-    /// The outputs for these remaining inputs.
-    pub fn run(&self, direction: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
-        let point = self.point.iter().map(|array| array.view());
-        let inputs: Vec<_> = point.chain(direction.iter().map(|array| array.view())).collect();
-        // The arena is taken out and not kept locked, so a second thread starts afresh in place of waiting.
-        let slot = || self.arena.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = slot().take();
-        let mut arena = kept.map_or_else(|| self.plan.0.program.arena(), Ok)?;
-        let outputs = self.plan.run_in(&mut arena, &inputs);
-        *slot() = Some(arena);
-        outputs
     }
 }
 

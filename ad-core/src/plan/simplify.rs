@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ops::{Binary, Contract, Labels, Leaf, Op, View, broadcast_shapes};
+use crate::ops::{Binary, Contract, Labels, Leaf, Op, Unary, View, broadcast_shapes};
 use crate::tape::{Graph, Id, Node, Shape};
 use crate::{Error, Result};
 
@@ -45,23 +45,53 @@ impl Rewriter {
         self.graph[id].op == Op::Leaf(Leaf::Scalar(value.to_bits()))
     }
 
-    /// Computes on the arrays beneath any broadcasts, and broadcasts the result.
-    fn elementwise(&mut self, op: Op, mut args: Args, shape: &Shape) -> Id {
-        args.iter_mut().for_each(|arg| *arg = self.beneath(*arg, &View::Broadcast));
+    /// The argument of `id` if it is a negation.
+    fn negated(&self, id: Id) -> Option<Id> {
+        let node = &self.graph[id];
+        (node.op == Op::Unary(Unary::Neg)).then(|| node.args[0])
+    }
+
+    /// An element-wise node, in the least shape that its arguments broadcast to.
+    fn apply(&mut self, op: impl Into<Op>, args: &[Id]) -> Id {
+        let (op, mut args) = (op.into(), Args::from_slice(args));
         if matches!(op, Op::Binary(Binary::Add | Binary::Mul)) {
             args.sort_unstable();
         }
-        let result = match (&op, args.as_slice()) {
-            (Op::Binary(Binary::Mul | Binary::Div), &[x, one]) if self.is_scalar(one, 1.0) => x,
-            (Op::Binary(Binary::Mul), &[one, x]) if self.is_scalar(one, 1.0) => x,
-            (Op::Binary(Binary::Add | Binary::Sub), &[x, zero]) if self.is_scalar(zero, 0.0) => x,
-            (Op::Binary(Binary::Add), &[zero, x]) if self.is_scalar(zero, 0.0) => x,
-            _ => {
-                let grow =
-                    |all: Shape, &arg: &Id| broadcast_shapes(&all, self.graph.shape(arg)).unwrap_or(all);
-                let least = args.iter().fold(Shape::new(), grow);
-                self.add(op, args, &least)
+        let grow = |all: Shape, &arg: &Id| broadcast_shapes(&all, self.graph.shape(arg)).unwrap_or(all);
+        let shape = args.iter().fold(Shape::new(), grow);
+        self.add(op, args, &shape)
+    }
+
+    /// Drops factors of one and terms of zero, and carries signs outwards until a sum absorbs them.
+    fn arithmetic(&mut self, op: Binary, a: Id, b: Id) -> Id {
+        let outermost = |this: &Self, x: Id| {
+            this.negated(x).filter(|_| this.graph.size(x) >= this.graph.size(a).max(this.graph.size(b)))
+        };
+        match (op, outermost(self, a), outermost(self, b)) {
+            (Binary::Mul | Binary::Div, ..) if self.is_scalar(b, 1.0) => a,
+            (Binary::Mul, ..) if self.is_scalar(a, 1.0) => b,
+            (Binary::Add | Binary::Sub, ..) if self.is_scalar(b, 0.0) => a,
+            (Binary::Add, ..) if self.is_scalar(a, 0.0) => b,
+            (Binary::Add, _, Some(b)) => self.apply(Binary::Sub, &[a, b]),
+            (Binary::Add, Some(a), _) => self.apply(Binary::Sub, &[b, a]),
+            (Binary::Sub, _, Some(b)) => self.apply(Binary::Add, &[a, b]),
+            (Binary::Mul, Some(a), Some(b)) => self.apply(op, &[a, b]),
+            (Binary::Mul, Some(inner), None) | (Binary::Mul, None, Some(inner)) => {
+                let other = if self.negated(a) == Some(inner) { b } else { a };
+                let product = self.apply(op, &[inner, other]);
+                self.apply(Unary::Neg, &[product])
             }
+            _ => self.apply(op, &[a, b]),
+        }
+    }
+
+    /// Computes on the arrays beneath any broadcasts, and broadcasts the result.
+    fn elementwise(&mut self, op: Op, mut args: Args, shape: &Shape) -> Id {
+        args.iter_mut().for_each(|arg| *arg = self.beneath(*arg, &View::Broadcast));
+        let result = match op {
+            Op::Binary(op) => self.arithmetic(op, args[0], args[1]),
+            Op::Unary(Unary::Neg) => self.negated(args[0]).unwrap_or_else(|| self.apply(op, &args)),
+            _ => self.apply(op, &args),
         };
         self.resize(View::Broadcast, result, shape)
     }

@@ -167,7 +167,8 @@ impl Candidate {
         // A matrix product reads its shared factor once for each tile, so a large one wants long tiles.
         let amortised =
             (4 * shared / widest).min(if shared > 1 << 19 { 512 } else { 256 }).min((1 << 21) / widest);
-        let least = ((1 << 20) / widest).clamp(1, SHORTEST_AXIS);
+        let least =
+            ((1 << 20) / widest).clamp(1, SHORTEST_AXIS).max(((1 << 15) / widest).min(2 * SHORTEST_AXIS));
         let longest = if widest == 1 && shared > TILE_ENTRIES { amortised } else { TILE_ENTRIES / widest };
         let tiles = length.div_ceil(longest.max(amortised).max(least)).next_multiple_of(2);
         let rows = length.div_ceil(tiles);

@@ -3,12 +3,11 @@
 
 use std::ops::Range;
 
-use ad_core::linalg::gram;
+use ad_core::linalg::{gram, mirror};
 use ad_core::ndarray::{Array2, s};
 use ad_core::operator::dense_zeros;
 use ad_core::{LinearOperator, Result, Var, einsum};
 
-use super::mirror::mirror;
 use super::piece::Piece;
 use super::sample::chunks;
 use super::{Curvature, Recording};
@@ -58,13 +57,12 @@ impl Curvature {
         }
         // An entry is computed in the row of whichever of its two parameters has the lower rank.
         let (mut ranks, mut rank) = (vec![0; span.len()], 0);
-        let curved = !self.kind.is_factored();
         for (position, &(index, layer)) in simple.iter().enumerate() {
             let layers = &simple[position..];
             let width: usize = layers.iter().map(|(_, layer)| layer.block.indices.len()).sum();
             let count = (PIECE_ENTRIES / (layer.columns() * width)).clamp(1, layer.rows.div_ceil(4).max(8));
             for coordinates in chunks(0..layer.rows, count) {
-                let piece = Piece { layers, coordinates, curved };
+                let piece = Piece { layers, coordinates, kind: &self.kind };
                 let job = ("dense", [index, piece.coordinates.start, layers.len()]);
                 let terms = self.run(job, &[], |recording| piece.record(recording))?;
                 piece.write(&mut dense, span.start, &terms);
@@ -74,7 +72,7 @@ impl Curvature {
                 (0..layer.columns()).for_each(|j| ranks[layer.index(i, j) - span.start] = rank);
             }
         }
-        mirror(dense.view_mut(), &ranks);
+        mirror(&mut dense, &ranks)?;
         Ok(dense)
     }
 

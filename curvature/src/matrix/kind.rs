@@ -83,12 +83,17 @@ impl Kind {
         }
     }
 
-    /// The adjoints of `wrt`, whose tangents are this matrix's products.
-    pub fn adjoints(&self, output: Var, cotangent: Var, wrt: &[Var]) -> Vec<Var> {
-        pullback_curved_in(&[(output, cotangent)], wrt, |scope| match self {
+    /// Whether the curvature of the model's nodes in this scope is part of the matrix.
+    pub fn is_curved(&self, scope: &str) -> bool {
+        match self {
             Self::Hessian | Self::Residual => true,
             Self::Term(part) => part == if scope.is_empty() { UNNAMED_PART } else { scope },
             Self::Ggn | Self::EmpiricalFisher | Self::MonteCarloFisher(_) => false,
-        })
+        }
+    }
+
+    /// The adjoints of `wrt`, whose tangents are this matrix's products.
+    pub fn adjoints(&self, output: Var, cotangent: Var, wrt: &[Var]) -> Vec<Var> {
+        pullback_curved_in(&[(output, cotangent)], wrt, |scope| self.is_curved(scope))
     }
 }

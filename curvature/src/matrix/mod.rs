@@ -4,14 +4,13 @@ mod dense;
 mod diagonal;
 mod gram;
 mod kind;
-mod mirror;
 mod piece;
 mod sample;
 
 use std::fmt;
 use std::sync::OnceLock;
 
-use ad_core::ndarray::{ArcArray, Array1, Array2, ArrayD, ArrayRef1, ArrayViewD, IxDyn};
+use ad_core::ndarray::{ArcArray, Array1, Array2, ArrayD, ArrayRef1, ArrayRef2, ArrayViewD, IxDyn};
 use ad_core::transform::{pushforward, vmap_last};
 use ad_core::{Error, Held, Layout, LinearOperator, Params, Plan, Result, Var, validate};
 
@@ -24,9 +23,6 @@ use crate::layer::Traced;
 use crate::model::with_rank;
 use crate::problem::Job;
 use crate::{Loss, Point, Problem};
-
-/// Copying fewer entries than this is not worth another thread.
-const THREADED_ENTRIES: usize = 1 << 16;
 
 /// One of a [`Point`]'s matrices: H, the GGN, the residual or one of its terms, or a Fisher matrix.
 ///
@@ -155,6 +151,13 @@ impl Curvature {
         })
     }
 
+    fn held(&self) -> Result<&Held> {
+        self.products
+            .get_or_init(|| self.product_plan()?.hold(self.point_inputs()))
+            .as_ref()
+            .map_err(Error::clone)
+    }
+
     /// The product with the unit vector along parameter `index`, without weight decay.
     fn column(&self, index: usize) -> Result<Array1<f64>> {
         let mut unit = Array1::zeros(self.dim());
@@ -181,8 +184,13 @@ impl LinearOperator for Curvature {
     fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         validate::shape("vector", v.shape(), &[self.dim()])?;
         validate::finite("vector", v)?;
-        let held = self.products.get_or_init(|| self.product_plan()?.hold(self.point_inputs()));
-        Ok(with_rank(held.as_ref().map_err(Error::clone)?.run(&[v.view().into_dyn()])?.swap_remove(0)))
+        Ok(with_rank(self.held()?.run(&[v.view().into_dyn()])?.swap_remove(0)))
+    }
+
+    fn apply_rows(&self, vectors: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+        validate::shape("vectors", vectors.shape(), &[vectors.nrows(), self.dim()])?;
+        validate::finite("vectors", vectors)?;
+        self.held()?.run_rows(vectors)
     }
 
     fn to_dense(&self) -> Result<Array2<f64>> {

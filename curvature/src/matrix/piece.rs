@@ -2,7 +2,7 @@
 //!
 //! Take layers l and k with one product each, k not before l, and let a dot be the derivative along z_l\[d\].
 //! The entry for W_l\[d, p\] and W_k\[i, j\] is Σₙ a_l\[p\] (δ̇_k\[i\] a_k\[j\] + δ_k\[i\] ȧ_k\[j\]): matrix products
-//! over the samples. The second term is there only between two layers, and only if the model counts as curved.
+//! over the samples. The second term is there only between two layers, and only if k's product counts as curved.
 
 use std::ops::Range;
 
@@ -10,8 +10,11 @@ use ad_core::ndarray::{Array1, Array2, ArrayD};
 use ad_core::{Var, einsum};
 use rayon::prelude::*;
 
-use super::{Recording, THREADED_ENTRIES};
+use super::{Kind, Recording};
 use crate::layer::Layer;
+
+/// Writing fewer entries than this is not worth another thread.
+const THREADED_ENTRIES: usize = 1 << 16;
 
 /// Which two of a term's three factors are multiplied out, before one matrix product takes in the third.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +38,7 @@ pub(super) struct Piece<'a> {
     /// The layer, and then those after it, each with its position among all layers.
     pub layers: &'a [(usize, &'a Layer)],
     pub coordinates: Range<usize>,
-    pub curved: bool,
+    pub kind: &'a Kind,
 }
 
 impl Piece<'_> {
@@ -45,6 +48,10 @@ impl Piece<'_> {
         (if later == 0 { self.coordinates.start } else { 0 })..self.layers[later].1.rows
     }
 
+    fn has_two_terms(&self, later: usize) -> bool {
+        later > 0 && self.kind.is_curved(&self.layers[later].1.scope)
+    }
+
     fn form(&self, later: usize) -> Form {
         let (sources, pairs) =
             (self.layers[0].1.columns(), self.targets(later).len() * self.coordinates.len());
@@ -52,7 +59,7 @@ impl Piece<'_> {
             _ if 4 * pairs < sources => Form::Bracket,
             0 => Form::Packed,
             // The bracket saves a matrix product, which outweighs writing it out unless a_l is short.
-            _ if self.curved && sources > 16 => Form::Bracket,
+            _ if self.has_two_terms(later) && sources > 16 => Form::Bracket,
             _ => Form::Inputs,
         }
     }
@@ -68,7 +75,7 @@ impl Piece<'_> {
         let source = batched[1];
         let terms = |(later, own): (usize, &[Var])| {
             let (delta, input, input_dot) = (own[0], own[1], own[3]);
-            let (delta_dot, two_terms) = (own[2].slice(0, self.targets(later)), self.curved && later > 0);
+            let (delta_dot, two_terms) = (own[2].slice(0, self.targets(later)), self.has_two_terms(later));
             match self.form(later) {
                 Form::Bracket => {
                     let first = einsum("idn,jn->dijn", delta_dot, input);
@@ -111,7 +118,7 @@ impl Piece<'_> {
         for (later, &(_, layer)) in self.layers.iter().enumerate() {
             let (form, targets, columns) = (self.form(later), self.targets(later), layer.columns());
             let own;
-            (own, terms) = terms.split_at(1 + usize::from(form == Form::Inputs && self.curved));
+            (own, terms) = terms.split_at(1 + usize::from(form == Form::Inputs && self.has_two_terms(later)));
             for (i, target) in targets.clone().enumerate() {
                 let first = &own[0][match form {
                     Form::Bracket => ((p * count + d) * targets.len() + i) * columns,

@@ -78,9 +78,7 @@ struct Definition {
 impl Structure {
     fn of(model: &Model, loss: &Loss, inputs: &[usize], targets: &ArrayRef<f64, IxDyn>) -> Result<Arc<Self>> {
         let layout = model.layout();
-        if layout.is_empty() {
-            return Err(Error::invalid("model", "has no parameters"));
-        }
+        model.require_parameters()?;
         let mut structure = Self { outputs: 0, layers: Vec::new(), parts: Vec::new() };
         Plan::trace(&[&[layout.len()], &inputs[1..], &targets.shape()[1..]], |sample| {
             let params = layout.split(sample[0]);
