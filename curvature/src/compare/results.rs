@@ -36,7 +36,7 @@ impl Measurement {
         self.standard_error.is_none() && self.residual.is_none()
     }
 
-    pub(super) fn sampled(Mean { value, error }: Mean) -> Self {
+    pub(crate) fn sampled(Mean { value, error }: Mean) -> Self {
         Self { standard_error: Some(error), ..Self::exact(value) }
     }
 

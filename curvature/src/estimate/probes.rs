@@ -54,7 +54,7 @@ static SIGNS: [[f64; 8]; 256] = {
 };
 
 /// How many vectors to give an operator at once: enough to share its work, within 32 MiB.
-pub(super) fn batch_rows(dim: usize) -> usize {
+pub(crate) fn batch_rows(dim: usize) -> usize {
     ((1 << 22) / dim.max(1)).clamp(1, 32)
 }
 

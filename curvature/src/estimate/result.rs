@@ -31,7 +31,7 @@ pub struct Estimate<T = f64> {
 }
 
 impl<T> Estimate<T> {
-    pub(super) fn new(value: T, standard_error: T, products: usize, samples: Option<usize>) -> Self {
+    pub(crate) fn new(value: T, standard_error: T, products: usize, samples: Option<usize>) -> Self {
         Self { value, standard_error, residual: None, products, converged: true, samples }
     }
 }

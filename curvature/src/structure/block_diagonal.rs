@@ -10,7 +10,7 @@ use crate::{Block, Curvature};
 /// A matrix's diagonal blocks, one for each of the problem's [blocks](crate::Problem::blocks).
 #[derive(Clone, Debug)]
 pub struct BlockDiagonal {
-    blocks: Vec<(Block, Array2<f64>)>,
+    pub(crate) blocks: Vec<(Block, Array2<f64>)>,
 }
 
 impl Curvature {

@@ -9,6 +9,7 @@ mod kfac;
 
 pub use ad_core::operator::{Diagonal, LowRank};
 pub use block_diagonal::BlockDiagonal;
+pub(crate) use ekfac::EigenBlock;
 pub use ekfac::Ekfac;
 pub use kfac::{Kfac, KroneckerFactors};
 

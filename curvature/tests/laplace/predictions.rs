@@ -1,0 +1,63 @@
+use curvature::ad_core::random::{normal, seeded};
+use curvature::laplace::{Laplace, Predictive, Structure};
+use curvature::ndarray::{Array1, Axis, array};
+use curvature::{Activation, Loss, Mlp, Problem};
+
+use crate::{assert_close, assert_refused, data, network};
+
+fn predictive(problem: &Problem, params: &Array1<f64>) -> Predictive {
+    let here = problem.at(params).unwrap();
+    Laplace::new(&here.ggn(), Structure::Dense, 0.2)
+        .unwrap()
+        .predict(&normal((5, 3), &mut seeded(8)))
+        .unwrap()
+}
+
+/// E σ(f) for f ~ N(mean, variance), by the trapezoid rule.
+fn expected_sigmoid(mean: f64, variance: f64) -> f64 {
+    let z = Array1::<f64>::linspace(-8.0, 8.0, 801);
+    let weights = (-0.5 * z.pow2()).exp();
+    (1.0 + (-mean - variance.sqrt() * z).exp()).recip().dot(&weights) / weights.sum()
+}
+
+#[test]
+fn logistic_probabilities_match_quadrature() {
+    let (problem, params) = network(Loss::Logistic);
+    let found = predictive(&problem, &(3.0 * params));
+    let (sampled, probit) =
+        (found.sampled_probabilities(4000, &mut seeded(0)).unwrap(), found.probit().unwrap());
+    for (index, &mean) in found.mean().indexed_iter() {
+        let expected = expected_sigmoid(mean, found.variance()[index]);
+        assert!((sampled.value[index] - expected).abs() < 4.0 * sampled.standard_error[index]);
+        // The sigmoid and the matched normal distribution function differ by at most 0.018.
+        assert!((probit[index] - expected).abs() < 0.018);
+    }
+}
+
+#[test]
+fn sampled_softmax_probabilities_use_the_covariance_between_outputs() {
+    let (mlp, (inputs, targets)) =
+        (Mlp::new([3, 4, 2], Activation::Tanh).unwrap(), data(&Loss::Logistic, 30));
+    let problem = Problem::new(&mlp.model(), Loss::Softmax, &inputs, &targets.column(0)).unwrap();
+    let found = predictive(&problem, &(3.0 * mlp.init(&mut seeded(1))));
+    let sampled = found.sampled_probabilities(4000, &mut seeded(0)).unwrap();
+    assert_close(&sampled.value.sum_axis(Axis(1)), &Array1::ones(5), 1e-14);
+    let contrast = array![1.0, -1.0];
+    for (row, covariance) in found.covariance().outer_iter().enumerate() {
+        let expected =
+            expected_sigmoid(found.mean().row(row).dot(&contrast), contrast.dot(&covariance.dot(&contrast)));
+        assert!((sampled.value[[row, 0]] - expected).abs() < 4.0 * sampled.standard_error[[row, 0]]);
+    }
+}
+
+#[test]
+fn a_prediction_that_does_not_suit_the_loss_is_refused() {
+    let [regression, classification] = [Loss::Squared, Loss::Softmax].map(|loss| {
+        let (problem, params) = network(loss);
+        predictive(&problem, &params)
+    });
+    assert_refused(regression.probit(), "Squared");
+    assert_refused(regression.sampled_probabilities(10, &mut seeded(0)), "Squared");
+    assert_refused(classification.observation_variance(), "Softmax");
+    assert_refused(classification.sampled_probabilities(1, &mut seeded(0)), "samples");
+}
