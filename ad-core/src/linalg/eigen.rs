@@ -28,7 +28,7 @@ pub fn symmetric_eigen(a: &ArrayRef2<f64>) -> Result<Eigen> {
     Ok(Eigen { values, vectors })
 }
 
-/// Every eigenvalue of a symmetric matrix, in ascending order. It takes about a third of the time of
+/// Every eigenvalue of a symmetric matrix, in ascending order. It takes about half of the time of
 /// [`symmetric_eigen`].
 pub fn symmetric_eigenvalues(a: &ArrayRef2<f64>) -> Result<Array1<f64>> {
     require_symmetric("matrix", a)?;
