@@ -1,0 +1,58 @@
+//! No matrix-free or diagonal quantity holds the per-sample Jacobians. One test, since the allocator counts all.
+
+use ad_core::ndarray::{Array1, ArrayD};
+use ad_core::random::{normal, seeded};
+use ad_core::{Layout, LinearOperator, Var, evaluate};
+use curvature::nn::{Conv2d, conv2d, layer_norm};
+use curvature::{Activation, Loss, Mlp, Model, Problem, Result};
+use peak_alloc::PeakAlloc;
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+const CLASSES: usize = 40;
+
+/// A shared weight, two arrays with no structure, and a dense layer.
+fn convolutional() -> Model {
+    let layout = Layout::new().with("kernel", [4, 1, 3, 3]).with("gain", [4]).with("shift", [4]);
+    Model::new(layout.with("weight", [CLASSES, 64]), |p, image| {
+        let features = conv2d(image, p.get("kernel"), None, Conv2d::default());
+        p.get("weight").matmul(layer_norm(features, p.get("gain"), p.get("shift")).tanh().flatten())
+    })
+}
+
+fn assert_lean(model: &Model, inputs: &ArrayD<f64>) -> Result<()> {
+    let (rows, rng) = (inputs.shape()[0], &mut seeded(1));
+    let problem = Problem::new(model, Loss::Softmax, inputs, &Array1::zeros(rows))?;
+    let (here, v) = (problem.at(&(0.1 * normal(problem.dim(), rng)))?, normal(problem.dim(), rng));
+    let (start, jacobians) = (HEAP.current_usage(), 8 * rows * CLASSES * problem.dim());
+    HEAP.reset_peak_usage();
+    let check = |what: &str| {
+        let peak = HEAP.peak_usage().saturating_sub(start);
+        assert!(peak < jacobians / 20, "{what} took {peak} bytes, and the Jacobians take {jacobians}");
+    };
+    let factored = [here.ggn(), here.empirical_fisher(), here.monte_carlo_fisher(2, rng)?];
+    for matrix in &factored {
+        matrix.ekfac()?;
+        check(&format!("KFAC or EKFAC of {matrix:?}"));
+    }
+    let term = here.residual_term(&problem.parts()[problem.parts().len() / 2])?;
+    for matrix in factored.into_iter().chain([here.hessian(), here.residual(), term]) {
+        matrix.apply(&v)?;
+        matrix.diagonal()?;
+        check(&format!("a product or the diagonal of {matrix:?}"));
+    }
+    Ok(())
+}
+
+#[test]
+fn products_diagonals_and_kronecker_factors_need_far_less_than_the_jacobians() -> Result<()> {
+    // Each thread has scratch memory, and a packing buffer that faer reserves on its first large product.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    pool.broadcast(|_| evaluate(|| [Var::eye(40).matmul(Var::eye(40).sin())]));
+    pool.install(|| {
+        let rng = &mut seeded(0);
+        assert_lean(&Mlp::new([30, 40, CLASSES], Activation::Tanh)?.model(), &normal(vec![1500, 30], rng))?;
+        assert_lean(&convolutional(), &normal(vec![1500, 1, 6, 6], rng))
+    })
+}
