@@ -70,12 +70,15 @@ def ggn_by_columns(net: Net, p: Tree, x: Array, y: Array) -> Array:
     return jax.lax.map(on_vectors(lambda v: pull(weigh(push(v))), p), jnp.eye(size(p)))
 
 
+def loss_hessian_root(f: Array) -> Array:
+    prob = jax.nn.softmax(f)
+    return jnp.eye(1) if f.size == 1 else jnp.sqrt(prob)[:, None] * (jnp.eye(f.size) - prob)
+
+
 def weighted_jacobian(net: Net, p: Tree, sample: Array) -> Array:
     """The loss Hessian's root times the Jacobian."""
     f, pull = jax.vjp(lambda p: net(p, sample), p)
-    prob = jax.nn.softmax(f)
-    root = jnp.eye(1) if f.size == 1 else jnp.sqrt(prob)[:, None] * (jnp.eye(f.size) - prob)
-    return jax.vmap(lambda r: ravel_pytree(pull(r))[0])(root)
+    return jax.vmap(lambda r: ravel_pytree(pull(r))[0])(loss_hessian_root(f))
 
 
 def ggn_by_rows(net: Net, p: Tree, x: Array) -> Array:
@@ -149,7 +152,9 @@ def compare(net: Net, p: Tree, x: Array, y: Array) -> Case:
 
 
 def cases(w: Workload) -> Iterator[Case]:
-    for net in NETS.get(w.family, []):
+    nets = NETS.get(w.family, [])
+    # Batched over samples or columns, lax.conv takes 5 to 18 times as long as patches.
+    for net in nets if w.job in ("grad", "hvp") else nets[-1:]:
         p, x, y = jax.tree.map(jnp.asarray, (w.parameters(), w["x"], w.targets()))
         match w.job:
             case "grad" | "hvp":

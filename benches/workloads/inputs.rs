@@ -1,6 +1,7 @@
 //! Seeded inputs. They are saved for the peers, so every size is stated once, on this side.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use curvlab::ad_core::Layout;
@@ -25,6 +26,14 @@ impl Inputs {
 
     pub fn rows(&self, usual: usize) -> usize {
         usual * self.row_factor
+    }
+
+    /// A place for the files that a command reads and writes.
+    pub fn folder(&self) -> Result<PathBuf> {
+        let folder =
+            self.folder.clone().unwrap_or_else(|| Path::new(env!("CARGO_TARGET_TMPDIR")).join("workloads"));
+        fs::create_dir_all(&folder)?;
+        Ok(folder)
     }
 
     pub fn draw<D: Dimension>(

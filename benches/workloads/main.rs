@@ -5,10 +5,12 @@
 //! | `networks`, `architectures` | curvature of networks |
 //! | `processes` | Gaussian processes and linear regression |
 //! | `objectives` | functions that are not networks |
+//! | `commands` | `curvlab study` and `curvlab gp` as processes |
 //! | `suite`, `inputs` | what a workload is, and its seeded inputs |
 //! | `probe` | one workload in a fresh process: its numbers, its first call and its memory |
 
 mod architectures;
+mod commands;
 mod inputs;
 mod networks;
 mod objectives;
@@ -28,6 +30,7 @@ fn main() -> Result<()> {
     networks::add(&mut suite);
     processes::add(&mut suite);
     objectives::add(&mut suite);
+    commands::add(&mut suite);
     match std::env::args().nth(1).as_deref() {
         Some("--probe") => probe::run(&suite)?,
         _ => time(&suite),

@@ -8,17 +8,20 @@ use curvlab::ad_core::operator::from_fn;
 use curvlab::ad_core::random::seeded;
 use curvlab::curvature::compare::compare;
 use curvlab::curvature::estimate::{End, LanczosOptions, frobenius_norm, hutchinson_hessian_diag, lanczos};
+use curvlab::curvature::laplace::{Laplace, Predictive, Structure};
 use curvlab::curvature::structure::Kfac;
 
 use crate::architectures::{Network, attention, convolutional, perceptron, residual};
 use crate::inputs::Inputs;
-use crate::suite::{Job, Numbers, Result, Suite, call};
+use crate::suite::{Call, Job, Numbers, Result, Suite, call};
 
 const PROBES: usize = 32;
 
 pub fn add(suite: &mut Suite) {
-    let matrix_free = [GRAD, HVP, FURTHER_HVP, GGNVP, HUTCHINSON, KFAC, GGN_DIAGONAL, HESSIAN_DIAGONAL];
-    let all = [&matrix_free[..], &[JACOBIANS, GGN, HESSIAN, EIGENPAIRS, ATTRIBUTION, COMPARE]].concat();
+    let matrix_free =
+        [GRAD, HVP, FURTHER_HVP, GGNVP, HUTCHINSON, KFAC, GGN_DIAGONAL, HESSIAN_DIAGONAL, LAPLACE_KFAC];
+    let all =
+        [&matrix_free[..], &[JACOBIANS, GGN, HESSIAN, EIGENPAIRS, ATTRIBUTION, COMPARE, LAPLACE]].concat();
     suite.add("tiny", |i| perceptron(i, 200, &[1, 32, 20, 1]), &all);
     suite.add("digits", |i| perceptron(i, 1797, &[64, 32, 32, 10]), &all);
     suite.add("wide", |i| perceptron(i, 2048, &[784, 256, 128, 10]), &matrix_free);
@@ -86,6 +89,16 @@ const COMPARE: Job<Network> = ("compare", |net, _| {
     })
 });
 
+const LAPLACE: Job<Network> = ("laplace", |net, inputs| predictive(&net, Structure::Dense, inputs));
+const LAPLACE_KFAC: Job<Network> = ("laplace_kfac", |net, inputs| predictive(&net, Structure::Kfac, inputs));
+
+/// The outputs' means and covariances at 200 new rows, from a perceptron's posterior that is already factorised.
+fn predictive(net: &Network, structure: Structure, inputs: &mut Inputs) -> Result<Call> {
+    let x = inputs.normal("x_new", (200, net.problem.model().layout().arrays()[0].shape[1]))?;
+    let posterior = Laplace::new(&net.point()?.ggn(), structure, 1.0)?;
+    call(move || Ok(posterior.predict(&x)?))
+}
+
 /// Saves the probes that an estimator draws from seed 0, so that a peer's estimate can be checked exactly.
 fn share_probes(inputs: &mut Inputs, dim: usize) -> Result<Array2<f64>> {
     inputs.draw("probes", |_| {
@@ -98,6 +111,12 @@ fn share_probes(inputs: &mut Inputs, dim: usize) -> Result<Array2<f64>> {
         drop(recorder);
         Ok(Array2::from_shape_vec((PROBES, dim), seen.into_inner()?)?)
     })
+}
+
+impl Numbers for Predictive {
+    fn arrays(&self) -> Vec<ArrayViewD<'_, f64>> {
+        [self.mean().arrays(), self.covariance().arrays()].concat()
+    }
 }
 
 /// Both factors of each layer, less the bias's row and column, which the peers keep apart.

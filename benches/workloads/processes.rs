@@ -109,7 +109,7 @@ fn variational(inputs: &mut Inputs, points: usize, columns: usize) -> Result<Gp>
 }
 
 /// y = link(sin Σx + 0.3ε).
-fn sine(inputs: &mut Inputs, rows: usize, columns: usize, link: fn(f64) -> f64) -> Result<Data> {
+pub fn sine(inputs: &mut Inputs, rows: usize, columns: usize, link: fn(f64) -> f64) -> Result<Data> {
     let x = inputs.normal("x", (inputs.rows(rows), columns))?;
     let y =
         inputs.draw("y", |rng| Ok((x.sum_axis(Axis(1)).sin() + 0.3 * normal(x.nrows(), rng)).mapv(link)))?;
