@@ -55,7 +55,7 @@ impl Default for Gp {
             jitter: None,
             training: None,
             max_iterations: 1000,
-            tolerance: 1e-4,
+            tolerance: 5e-5,
             seed: 0,
         }
     }
@@ -129,13 +129,13 @@ impl Gp {
         Self { training: Some(training), ..self }
     }
 
-    /// Sets the most iterations. The default is 1,000, and 0 gives the posterior at the starting values.
+    /// Sets the most iterations. The default is 1,000, and 0 gives the posterior at the starting hyperparameters.
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations, ..self }
     }
 
-    /// Sets the gain in nats for each row, over ten iterations of L-BFGS or fifty of Adam, below which a fit has
-    /// converged. The default is 10⁻⁴.
+    /// Sets the gain in nats for each row, over 20 iterations of L-BFGS or 50 of Adam, below which a fit has
+    /// converged. The default is 5 · 10⁻⁵.
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance, ..self }
     }

@@ -28,6 +28,8 @@ use crate::{Bound, Form, Jitter, Method, Model, Normal, Training};
 
 /// Past this many rows an SVGP trains on minibatches unless told otherwise.
 const FULL_BATCH_ROWS: usize = 5000;
+/// On more than twice this many rows, SGPR is first fitted to this many.
+const WARM_UP_ROWS: usize = 25_000;
 
 impl Gp {
     /// Learns the parameters from the N × D inputs and the N targets. [`Model::report`] says whether it converged.
@@ -45,21 +47,20 @@ impl Gp {
         validate::non_negative("tolerance", self.tolerance)?;
         let rng = &mut seeded(self.seed);
         let (mut state, data, proxy) = self.start(x, y, rng)?;
-        let training = self.training_for(state.method, data.rows());
-        let max_iterations = self.max_iterations;
-        let mut monitor =
-            Monitor { callback: &mut progress, max_iterations, trace: Vec::new(), jitter_increases: 0 };
-        let (objective, stop) = loop {
-            match self.train(&mut state, &data, &proxy, training, &mut monitor, rng) {
+        let mut monitor = Monitor::new(&mut progress, self.max_iterations);
+        loop {
+            let fitted =
+                self.train(&mut state, &data, &proxy, &mut monitor, rng).and_then(|(objective, stop)| {
+                    Model::condition(state.clone(), &data, monitor.report(objective, stop, state.jitter))
+                });
+            match fitted {
                 Err(error @ Error::NotPositiveDefinite { .. }) => {
                     state.jitter = state.jitter.increased().ok_or(error)?;
                     monitor.jitter_increases += 1;
                 }
-                result => break result?,
+                result => return result,
             }
-        };
-        let report = FitReport::new(objective, monitor, stop, state.jitter);
-        Model::condition(state, &data, report)
+        }
     }
 
     /// The objective on these data, traced once, with starting values chosen as a fit chooses them.
@@ -144,53 +145,67 @@ impl Gp {
         state: &mut State,
         data: &Data,
         proxy: &Proxy,
-        training: Training,
         monitor: &mut Monitor,
         rng: &mut impl Rng,
     ) -> Result<(f64, Stop)> {
-        let rows = data.rows() as f64;
+        let training = self.training_for(state.method, data.rows());
+        let is_natural = matches!(training, Training::NaturalLbfgs | Training::NaturalAdam { .. });
+        if is_natural && state.method == Method::Svgp(Form::Unwhitened) {
+            // Natural steps are the same in both forms, and a whitened q follows the kernel as that changes.
+            let mut whitened = state.converted(Form::Whitened)?;
+            let result = self.train(&mut whitened, data, proxy, monitor, rng)?;
+            *state = whitened.converted(Form::Unwhitened)?;
+            return Ok(result);
+        }
+        if matches!(state.method, Method::Svgp(_)) && state.q.parameters.is_empty() {
+            let regression = State { likelihood: proxy.likelihood.clone(), ..state.clone() };
+            state.set_whitened_q(&gaussian_optimum(&regression, &proxy.data)?)?;
+        }
+        proxy.remove_units(state);
         let has_units = matches!(state.likelihood.family, Family::Gaussian | Family::StudentT);
-        let offset = if has_units { -rows * proxy.latent.spread.ln() } else { 0.0 };
-        let mut stage = Stage { data, monitor, tolerance: self.tolerance * rows, offset };
-        let ready = |state: &mut State| {
-            if matches!(state.method, Method::Svgp(_)) && state.q.parameters.is_empty() {
-                let regression = State { likelihood: proxy.likelihood.clone(), ..state.clone() };
-                state.set_whitened_q(&gaussian_optimum(&regression, &proxy.data)?)?;
-            }
-            proxy.remove_units(state);
-            Ok::<_, Error>(())
-        };
-        ready(state)?;
-        // Moving the inducing points is slow, so they wait until the hyperparameters are near, and are then
-        // chosen again under the better kernel.
-        let movable = state.inducing.find("points").is_some_and(|points| !points.fixed);
-        if movable
-            && matches!(
-                (&self.inducing, state.method, training),
-                (Inducing::UpTo(_), Method::Sgpr(_), Training::Lbfgs)
-            )
+        let unit = if has_units { proxy.latent.spread } else { 1.0 };
+        let stage = Stage { data, training, tolerance: self.tolerance, unit, weight: 1.0 };
+        if matches!((state.method, &self.inducing), (Method::Sgpr(_), Inducing::UpTo(_)))
+            && training == Training::Lbfgs
+            && self.max_iterations > 0
         {
-            state.inducing.parameters[0].fixed = true;
-            let (objective, stop) =
-                Stage { tolerance: 10.0 * stage.tolerance, monitor: stage.monitor, ..stage }
-                    .run(state, training, rng)?;
-            state.inducing.parameters[0].fixed = false;
-            if matches!(stop, Stop::Interrupted | Stop::MaxIterations)
-                || stage.monitor.iterations() >= self.max_iterations
-            {
-                return Ok((objective, if stop == Stop::Interrupted { stop } else { Stop::MaxIterations }));
-            }
-            let mut replaced = state.clone();
-            self.place_inducing(&mut replaced, data, rng)?;
-            let value = compute_scalar(|| {
+            self.warm_up(state, stage, proxy, monitor, rng)?;
+        }
+        stage.run(state, monitor, rng)
+    }
+
+    /// The cheap part of fitting SGPR. Inducing points move slowly, so they wait until the hyperparameters are
+    /// near, and are then chosen again under the better kernel. On many rows all this is done on a subsample.
+    fn warm_up(
+        &self,
+        state: &mut State,
+        full: Stage,
+        proxy: &Proxy,
+        monitor: &mut Monitor,
+        rng: &mut impl Rng,
+    ) -> Result<()> {
+        let is_large = full.data.rows() > 2 * WARM_UP_ROWS;
+        let data = &if is_large { full.data.subsample(WARM_UP_ROWS, rng) } else { full.data.clone() };
+        let stage = Stage { data, weight: full.data.rows() as f64 / data.rows() as f64, ..full };
+        if !state.inducing.parameters[0].fixed {
+            let mut held = state.clone();
+            held.inducing.parameters[0].fixed = true;
+            let (before, _) =
+                Stage { tolerance: 30.0 * stage.tolerance, ..stage }.run(&mut held, monitor, rng)?;
+            *state = State { inducing: state.inducing.clone(), ..held.clone() };
+            self.place_inducing(&mut held, data, rng)?;
+            let after = compute_scalar(|| {
                 let (x, y) = data.on_tape();
-                replaced.bind(&replaced.constants()).objective(x, y, 1.0)
+                held.bind(&held.constants()).objective(x, y, 1.0)
             });
-            if value.is_ok_and(|value| value > objective) {
-                *state = replaced;
-                ready(state)?;
+            if after.is_ok_and(|after| after > before) {
+                state.inducing = held.inducing;
+                proxy.remove_units(state);
             }
         }
-        stage.run(state, training, rng)
+        if is_large {
+            stage.run(state, monitor, rng)?;
+        }
+        Ok(())
     }
 }

@@ -14,7 +14,7 @@ pub struct Progress {
     pub iteration: usize,
     /// The most that will be done.
     pub max_iterations: usize,
-    /// The objective, or its estimate from a minibatch.
+    /// The objective, or its estimate from a minibatch or a subsample.
     pub objective: f64,
 }
 
@@ -23,7 +23,7 @@ pub struct Progress {
 pub struct FitReport {
     /// The log evidence or its lower bound at the end, on all rows.
     pub objective: f64,
-    /// The objective at the start and after each iteration. With minibatches these are estimates.
+    /// The objective at the start and after each iteration. Those from a minibatch or a subsample are estimates.
     pub trace: Vec<f64>,
     /// The iterations done.
     pub iterations: usize,
@@ -50,39 +50,55 @@ impl FitReport {
             jitter_increases: 0,
         }
     }
-
-    pub(super) fn new(objective: f64, monitor: Monitor, stop: Stop, jitter: Jitter) -> Self {
-        let converged = matches!(stop, Stop::GradientTolerance | Stop::ValueTolerance);
-        let stop = match stop {
-            Stop::ValueTolerance => "the objective stopped rising".into(),
-            Stop::LineSearchFailed => "no step raised the objective".into(),
-            other => other.to_string(),
-        };
-        let (iterations, Monitor { trace, jitter_increases, .. }) = (monitor.iterations(), monitor);
-        Self { objective, trace, iterations, converged, stop, jitter, jitter_increases }
-    }
 }
 
 /// The record of a fit in progress, across its stages.
 pub(super) struct Monitor<'a> {
-    pub callback: &'a mut dyn FnMut(Progress) -> ControlFlow<()>,
-    pub max_iterations: usize,
-    pub trace: Vec<f64>,
+    callback: &'a mut dyn FnMut(Progress) -> ControlFlow<()>,
+    max_iterations: usize,
+    trace: Vec<f64>,
+    /// The reason to end the whole fit, once there is one.
+    pub halt: Option<Stop>,
     pub jitter_increases: usize,
 }
 
-impl Monitor<'_> {
+impl<'a> Monitor<'a> {
+    pub fn new(callback: &'a mut dyn FnMut(Progress) -> ControlFlow<()>, max_iterations: usize) -> Self {
+        Self { callback, max_iterations, trace: Vec::new(), halt: None, jitter_increases: 0 }
+    }
+
     pub fn iterations(&self) -> usize {
         self.trace.len().saturating_sub(1)
     }
 
-    /// Records the objective at the start or after an iteration, and gives any reason to end the whole fit.
-    pub fn record(&mut self, objective: f64) -> Option<Stop> {
+    /// Records the objective after this many of a stage's iterations.
+    pub fn record(&mut self, stage_iterations: usize, objective: f64) {
+        // A later stage starts where the last one ended, which is no iteration.
+        if stage_iterations == 0 && !self.trace.is_empty() {
+            return;
+        }
         self.trace.push(objective);
         let (iteration, max_iterations) = (self.iterations(), self.max_iterations);
         if (self.callback)(Progress { iteration, max_iterations, objective }).is_break() {
-            return Some(Stop::Interrupted);
+            self.halt = Some(Stop::Interrupted);
+        } else if iteration >= max_iterations {
+            self.halt = Some(Stop::MaxIterations);
         }
-        (iteration >= max_iterations).then_some(Stop::MaxIterations)
+    }
+
+    pub fn report(&self, objective: f64, stop: Stop, jitter: Jitter) -> FitReport {
+        FitReport {
+            objective,
+            trace: self.trace.clone(),
+            iterations: self.iterations(),
+            converged: matches!(stop, Stop::GradientTolerance | Stop::ValueTolerance),
+            stop: match stop {
+                Stop::ValueTolerance => "the objective stopped rising".into(),
+                Stop::LineSearchFailed => "no step raised the objective".into(),
+                other => other.to_string(),
+            },
+            jitter,
+            jitter_increases: self.jitter_increases,
+        }
     }
 }

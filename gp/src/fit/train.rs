@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use ad_core::ndarray::{Array1, ArrayRef1, Axis, Slice};
+use ad_core::ndarray::{Array1, ArrayRef1, Axis, Slice, aview1};
 use ad_core::optim::{Adam, Lbfgs, Stop};
 use ad_core::random::Rng;
 use ad_core::random::rand::seq::SliceRandom;
@@ -10,161 +10,188 @@ use ad_core::{Error, Result};
 
 use super::report::Monitor;
 use crate::Training;
-use crate::data::{Data, Scale};
+use crate::data::Data;
+use crate::linear::check_step;
 use crate::objective::{Natural, Objective, State};
 
 /// L-BFGS has converged when this many iterations together gain less than the tolerance.
-const LBFGS_WINDOW: usize = 10;
+const LBFGS_WINDOW: usize = 20;
 /// Adam compares the mean objective of windows of this many iterations.
 const ADAM_WINDOW: usize = 50;
 /// Adam has converged when the objective has stopped rising at this many rates, each a third of the last.
 const ADAM_RATES: i32 = 3;
 
 /// One run of an optimiser over the parameters that are not fixed.
-pub(super) struct Stage<'a, 'm> {
+#[derive(Clone, Copy)]
+pub(super) struct Stage<'a> {
     pub data: &'a Data,
-    pub monitor: &'a mut Monitor<'m>,
-    /// The least gain over a window that counts as progress, in nats.
+    pub training: Training,
+    /// The least gain over a window that counts as progress, in nats for each row.
     pub tolerance: f64,
-    /// What the targets' units add to the objective.
-    pub offset: f64,
+    /// The spread of targets that have units, and otherwise 1. It takes its logarithm off each row's density.
+    pub unit: f64,
+    /// How many of the fit's rows each of these stands for.
+    pub weight: f64,
 }
 
-impl Stage<'_, '_> {
+impl Stage<'_> {
     /// Moves the state to where the optimiser stops, and gives the objective there.
-    pub fn run(&mut self, state: &mut State, training: Training, rng: &mut impl Rng) -> Result<(f64, Stop)> {
+    pub fn run(self, state: &mut State, monitor: &mut Monitor, rng: &mut impl Rng) -> Result<(f64, Stop)> {
         let objective = Objective::new(state.clone(), self.data.clone())?;
-        let mut flat = objective.start().clone();
-        let stop = match training {
-            Training::Lbfgs => self.lbfgs(&mut flat, |flat| objective.value_and_grad(flat))?,
-            Training::NaturalLbfgs => self.natural_lbfgs(&objective, &mut flat)?,
+        let flat = &mut objective.start().clone();
+        if let Some(stop) = monitor.halt {
+            return Ok((objective.value(flat)?, stop));
+        }
+        let stop = match self.training {
+            Training::Lbfgs => self.lbfgs(flat, monitor, 0.0, |flat| objective.value_and_grad(flat))?,
+            Training::NaturalLbfgs => self.natural_lbfgs(&objective, flat, monitor)?,
             Training::Adam { learning_rate, batch_size } => {
                 let batches = Batches::new(self.data.rows(), batch_size, rng)?;
-                self.adam(&objective, &mut flat, learning_rate, batches, None)?
+                self.adam(&objective, flat, monitor, learning_rate, batches, None)?
             }
             Training::NaturalAdam { step, learning_rate, batch_size } => {
+                check_step(step)?;
                 let batches = Batches::new(self.data.rows(), batch_size, rng)?;
                 let weight = self.data.rows() as f64 / batches.size as f64;
                 let natural = Natural::new(state, &self.data.select(&batches.order[..batches.size]), weight)?;
                 let stop =
-                    self.adam(&objective, &mut flat, learning_rate, batches, Some((&natural, step)))?;
+                    self.adam(&objective, flat, monitor, learning_rate, batches, Some((&natural, step)))?;
                 if stop != Stop::Interrupted {
                     // Steps on all rows remove the minibatches' noise from q.
-                    objective.natural()?.optimise(&mut flat, self.data, self.tolerance)?;
+                    objective.natural()?.optimise(flat, self.data, self.least_gain())?;
                 }
                 stop
             }
         };
-        state.set_flat(&flat)?;
-        Ok((objective.value(&flat)?, stop))
+        state.set_flat(flat)?;
+        Ok((objective.value(flat)?, stop))
     }
 
+    fn least_gain(self) -> f64 {
+        self.tolerance * self.data.rows() as f64
+    }
+
+    /// `resolution` is the least gain that the objective is accurate enough to show.
     fn lbfgs(
-        &mut self,
+        self,
         flat: &mut Array1<f64>,
+        monitor: &mut Monitor,
+        resolution: f64,
         mut objective: impl FnMut(&ArrayRef1<f64>) -> Result<(f64, Array1<f64>)>,
     ) -> Result<Stop> {
         // The minimiser's own tolerances then mean the same for any units and any number of rows.
-        let (rows, offset) = (self.data.rows() as f64, self.offset);
+        let (rows, offset) = (self.data.rows() as f64, self.unit.ln());
         let loss = |flat: &ArrayRef1<f64>| {
-            objective(flat).map(|(value, slope)| ((offset - value) / rows, slope / -rows))
+            objective(flat).map(|(value, slope)| (-value / rows - offset, slope / -rows))
         };
-        let (mut values, mut stop) = (Vec::new(), None);
+        let mut values = Vec::new();
+        let gain = |values: &[f64], window| {
+            values.iter().nth_back(window).map_or(f64::INFINITY, |old| values[values.len() - 1] - old)
+        };
+        let is_level =
+            |values: &[f64]| gain(values, LBFGS_WINDOW) <= self.least_gain() || gain(values, 2) < resolution;
         let settings = Lbfgs { max_iterations: usize::MAX, ..Lbfgs::default() };
         let minimum = settings.minimize_with(loss, flat, |progress| {
-            let value = offset - rows * progress.value;
+            let value = -rows * (progress.value + offset);
             values.push(value);
-            // A later stage starts where the last one ended, which is not an iteration.
-            if progress.iteration > 0 || self.monitor.trace.is_empty() {
-                stop = self.monitor.record(value);
+            monitor.record(progress.iteration, self.weight * value);
+            if monitor.halt.is_some() || is_level(&values) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
             }
-            if self.is_level(&values, LBFGS_WINDOW) && stop != Some(Stop::Interrupted) {
-                stop = Some(Stop::ValueTolerance);
-            }
-            if stop.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         *flat = minimum.x;
         Ok(match minimum.stop {
-            Stop::Interrupted => stop.unwrap_or(Stop::Interrupted),
+            Stop::Interrupted => monitor.halt.unwrap_or(Stop::ValueTolerance),
             // Rounding hides gains that were already too small to matter.
-            Stop::LineSearchFailed if self.is_level(&values, 1) => Stop::ValueTolerance,
+            Stop::LineSearchFailed if gain(&values, 1) <= self.least_gain() => Stop::ValueTolerance,
             other => other,
         })
     }
 
-    /// Whether the last `window` iterations gained no more than the tolerance.
-    fn is_level(&self, values: &[f64], window: usize) -> bool {
-        values.len() > window
-            && values[values.len() - 1] - values[values.len() - 1 - window] <= self.tolerance
-    }
-
     /// At the best q the objective is level in q, so its partial gradient in the rest is the total one.
-    fn natural_lbfgs(&mut self, objective: &Objective, flat: &mut Array1<f64>) -> Result<Stop> {
-        let (natural, data, tolerance) = (objective.natural()?, self.data, 1e-3 * self.tolerance);
+    fn natural_lbfgs(
+        self,
+        objective: &Objective,
+        flat: &mut Array1<f64>,
+        monitor: &mut Monitor,
+    ) -> Result<Stop> {
+        let natural = objective.natural()?;
         let others = Slice::from(..flat.len() - natural.q_len());
         let mut outer = flat.slice_axis(Axis(0), others).to_owned();
         // Each search for q starts from the best point so far, not from a trial point that was refused.
         let mut best = f64::NEG_INFINITY;
-        let mut settle = |outer: &ArrayRef1<f64>| {
+        self.lbfgs(&mut outer, monitor, 1e-2 * self.least_gain(), |outer| {
             let mut trial = flat.clone();
             trial.slice_axis_mut(Axis(0), others).assign(outer);
-            natural.optimise(&mut trial, data, tolerance)?;
+            natural.optimise(&mut trial, self.data, 1e-4 * self.least_gain())?;
             let (value, gradient) = objective.value_and_grad(&trial)?;
             if value > best {
                 (best, *flat) = (value, trial);
             }
             Ok((value, gradient.slice_axis(Axis(0), others).to_owned()))
-        };
-        self.lbfgs(&mut outer, &mut settle)
+        })
     }
 
     fn adam(
-        &mut self,
+        self,
         objective: &Objective,
         flat: &mut Array1<f64>,
+        monitor: &mut Monitor,
         learning_rate: f64,
         mut batches: Batches<impl Rng>,
         natural: Option<(&Natural, f64)>,
     ) -> Result<Stop> {
-        let others = Slice::from(..flat.len() - natural.map_or(0, |(natural, _)| natural.q_len()));
-        let mut adam =
-            Adam { learning_rate, ..Adam::default() }.start(flat.slice_axis(Axis(0), others).len())?;
-        let (mut values, mut slowdowns) = (Vec::new(), 0);
+        let count = flat.len() - natural.map_or(0, |(natural, _)| natural.q_len());
+        let others = Slice::from(..count);
+        let mut adam = Adam { learning_rate, ..Adam::default() }.start(count)?;
+        let (mut schedule, mut iteration) = (Schedule::default(), 0);
         loop {
             let rows = batches.next();
-            let estimate = |flat: &ArrayRef1<f64>| match rows.len() == self.data.rows() {
-                true => objective.value_and_grad(flat),
-                false => objective.minibatch(flat, rows),
+            let is_whole = rows.len() == self.data.rows();
+            let estimate =
+                if is_whole { objective.value_and_grad(flat) } else { objective.minibatch(flat, rows) };
+            let (value, gradient) = estimate.map_err(|error| diverged(error, iteration))?;
+            monitor.record(iteration, value);
+            let (None, Some(decay)) = (monitor.halt, schedule.decay(value, self.least_gain())) else {
+                return Ok(monitor.halt.unwrap_or(Stop::ValueTolerance));
             };
-            let (value, gradient) =
-                estimate(flat).map_err(|error| diverged(error, self.monitor.iterations()))?;
-            if let Some(stop) = self.monitor.record(value) {
-                return Ok(stop);
-            }
-            values.push(value);
-            if values.len() == 2 * ADAM_WINDOW {
-                let [before, after] =
-                    [0, ADAM_WINDOW].map(|start| Array1::from(values[start..][..ADAM_WINDOW].to_vec()));
-                let standard_error = after.std(1.0) * (2.0 / ADAM_WINDOW as f64).sqrt();
-                let gain = Scale::of(&after).centre - Scale::of(&before).centre;
-                let level = gain <= self.tolerance.max(0.5 * standard_error);
-                slowdowns += i32::from(level);
-                values.drain(..if level { 2 * ADAM_WINDOW } else { ADAM_WINDOW });
-                if slowdowns == ADAM_RATES {
-                    return Ok(Stop::ValueTolerance);
-                }
-            }
-            let decay = 3f64.powi(-slowdowns);
             if let Some((natural, step)) = natural {
                 let batch = self.data.select(rows);
+                let measure = |moved: &ArrayRef1<f64>| Ok((natural.expand(moved, &batch)?.objective, ()));
                 let here = natural.expand(flat, &batch)?;
-                natural.step(flat, &here, step * decay, |moved| {
-                    Ok((natural.expand(moved, &batch)?.objective, ()))
-                })?;
+                natural.step(flat, &here, step * decay, measure)?;
             }
             adam.set_learning_rate(learning_rate * decay)?;
             adam.step(&mut flat.slice_axis_mut(Axis(0), others), &-&gradient.slice_axis(Axis(0), others))?;
+            iteration += 1;
         }
+    }
+}
+
+/// Divides Adam's rate by three whenever a window's mean objective is no clear gain on that of the one before.
+#[derive(Default)]
+struct Schedule {
+    values: Vec<f64>,
+    slowdowns: i32,
+}
+
+impl Schedule {
+    /// The factor on the first rate after this value, or `None` once the last rate has stopped gaining.
+    fn decay(&mut self, value: f64, least_gain: f64) -> Option<f64> {
+        self.values.push(value);
+        if self.values.len() == 2 * ADAM_WINDOW {
+            let (before, after) = self.values.split_at(ADAM_WINDOW);
+            let (before, after) = (aview1(before), aview1(after));
+            let gain = (after.sum() - before.sum()) / ADAM_WINDOW as f64;
+            // Half of the gain's standard error: an early slowdown costs more than a late one.
+            let noise = 0.5 * after.std(1.0) * (2.0 / ADAM_WINDOW as f64).sqrt();
+            let is_level = gain <= least_gain.max(noise);
+            self.slowdowns += i32::from(is_level);
+            self.values.drain(..if is_level { 2 * ADAM_WINDOW } else { ADAM_WINDOW });
+        }
+        (self.slowdowns < ADAM_RATES).then(|| 3f64.powi(-self.slowdowns))
     }
 }
 

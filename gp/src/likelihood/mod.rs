@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::{fmt, iter};
 
 use ad_core::ndarray::{ArrayRef1, arr0};
-use ad_core::{Error, Result, Var};
+use ad_core::{Error, Result, Var, validate};
 pub(crate) use family::{BoundLikelihood, Family, normal_log_density};
 pub use scores::{Calibration, Metrics};
 
@@ -130,7 +130,8 @@ impl Likelihood {
     }
 
     /// Requires targets that the likelihood can produce. The error names the first row that it cannot.
-    pub(crate) fn check_support(&self, y: &ArrayRef1<f64>) -> Result<()> {
+    pub fn check_support(&self, y: &ArrayRef1<f64>) -> Result<()> {
+        validate::finite_rows("targets", y)?;
         let (allowed, expected): (fn(f64) -> bool, _) = match self.family {
             Family::Logit | Family::Probit => (|y| y == 0.0 || y == 1.0, "a label must be 0 or 1"),
             Family::Poisson => {

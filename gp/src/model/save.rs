@@ -90,12 +90,14 @@ impl Model {
     /// version are each an error that says so.
     pub fn from_json(text: &str) -> Result<Self> {
         let refuse = |reason: String| Error::invalid("saved model", reason);
-        let unreadable = |error: serde_json::Error| match error.is_eof() {
-            true => refuse("ends too early; the file is truncated".into()),
+        // An editor on Windows may have added a byte-order mark.
+        let text = text.trim_start_matches('\u{feff}').trim_end();
+        // A cut inside a number is a syntax error to the parser.
+        let is_open = text.starts_with('{') && !text.ends_with('}');
+        let unreadable = |error: serde_json::Error| match error.is_eof() || is_open {
+            true => refuse(format!("is truncated, or damaged at its end: {error}")),
             false => refuse(format!("is not a {FORMAT} model: {error}")),
         };
-        // An editor on Windows may have added a byte-order mark.
-        let text = text.trim_start_matches('\u{feff}');
         let Header { format, version } = serde_json::from_str(text).map_err(unreadable)?;
         if format != FORMAT {
             return Err(refuse(format!("has the format {format:?}, expected {FORMAT:?}")));

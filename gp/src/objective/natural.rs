@@ -21,7 +21,7 @@ pub struct NaturalStep {
     pub objective: f64,
 }
 
-/// The plan that natural steps need, for batches of one size.
+/// The plan that natural steps need, for batches of one size. The flat vector must hold q itself, not rescaled.
 pub(crate) struct Natural {
     plan: Plan,
     form: Form,

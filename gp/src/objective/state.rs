@@ -116,6 +116,15 @@ impl State {
         Ok(())
     }
 
+    /// The same SVGP in this form.
+    pub fn converted(&self, form: Form) -> Result<Self> {
+        let mut state = Self { method: Method::Svgp(form), ..self.clone() };
+        if !self.q.parameters.is_empty() {
+            state.set_whitened_q(&self.whitened_q()?)?;
+        }
+        Ok(state)
+    }
+
     /// An SVGP's q in the whitened form.
     pub fn whitened_q(&self) -> Result<Normal> {
         let [mean, factor] = ad_core::evaluate(|| {

@@ -1,0 +1,14 @@
+//! The crate's tests, in one binary.
+
+mod blocks;
+mod fitting;
+mod hard_data;
+mod identities;
+mod kernels;
+mod likelihoods;
+mod linear;
+mod peers;
+mod refusals;
+mod saving;
+mod sine;
+mod support;
