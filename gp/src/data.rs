@@ -81,6 +81,13 @@ impl Scale {
     }
 }
 
+/// The range of each row of a D × N array.
+pub(crate) fn ranges(points: &ArrayRef2<f64>) -> Vec<f64> {
+    let ends = |(low, high): (f64, f64), &x: &f64| (low.min(x), high.max(x));
+    let all = points.rows().into_iter().map(|row| row.fold((f64::INFINITY, f64::NEG_INFINITY), ends));
+    all.map(|(low, high)| high - low).collect()
+}
+
 /// Requires a finite, non-empty matrix with this many columns.
 pub(crate) fn check_inputs(name: &'static str, x: &ArrayRef2<f64>, columns: usize) -> Result<()> {
     if x.is_empty() {

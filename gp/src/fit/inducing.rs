@@ -16,9 +16,9 @@ pub(super) fn greedy(kernel: &Kernel, data: &Data, count: usize, rng: &mut impl 
     let pool = data.subsample(count.saturating_mul(4).max(4096), rng);
     let count = count.min(pool.rows());
     let cross = Plan::trace(&[&[pool.columns(), 1]], |point: &[Var]| {
-        vec![kernel.bind(&kernel.constants()).cross(point[0], pool.on_tape().0).flatten()]
+        vec![kernel.bind(&kernel.constants(), &[]).cross(point[0], pool.on_tape().0).flatten()]
     })?;
-    let mut variance = compute::<Ix1>(|| kernel.bind(&kernel.constants()).diagonal(pool.on_tape().0))?;
+    let mut variance = compute::<Ix1>(|| kernel.bind(&kernel.constants(), &[]).diagonal(pool.on_tape().0))?;
     let negligible = 1e-8 * variance.fold(0.0, |largest, v| v.max(largest));
     let (_, spreads) = pool.column_scales();
     let mut distance = Array1::from_elem(pool.rows(), f64::MAX);

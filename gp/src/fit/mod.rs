@@ -20,7 +20,7 @@ pub use report::{FitReport, Progress};
 use start::Proxy;
 use train::Stage;
 
-use crate::data::{Data, check_inputs, compute_scalar};
+use crate::data::{Data, check_inputs, compute_scalar, ranges};
 use crate::likelihood::Family;
 use crate::objective::{Objective, State, gaussian_optimum};
 use crate::parameter::{Domain, Parameter};
@@ -98,6 +98,7 @@ impl Gp {
         let mut state =
             State::new(method, self.kernel.clone(), self.mean.clone(), self.likelihood.clone(), jitter);
         state.check(data.columns())?;
+        state.ranges = ranges(&data.inputs);
         let proxy = Proxy::initialise(&mut state, &data, rng)?;
         if method != Method::Exact {
             self.place_inducing(&mut state, &data, rng)?;

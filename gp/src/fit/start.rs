@@ -111,6 +111,7 @@ impl Proxy {
         let (kernel, mean) = (state.kernel.clone(), state.mean.clone());
         let mut exact =
             State::new(Method::Exact, kernel, mean, self.likelihood.clone(), Jitter::Relative(1e-8));
+        exact.ranges.clone_from(&state.ranges);
         let mut lengths = Vec::new();
         for (name, parameter) in exact.parameters_mut() {
             parameter.fixed = parameter.given || !matches!(parameter.name.as_str(), "length_scale" | "noise");

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ad_core::{Error, Var, concatenate, select, vmap};
 
-use super::distance::{by_differences, by_product, centred};
+use super::distance::{Distance, by_differences, centred};
 use crate::data::column;
 use crate::parameter::{Domain, Extent, Hyperparameters, Parameter};
 
@@ -74,20 +74,20 @@ impl Family {
         }
     }
 
-    /// k(a, b) between two sets of points, M × N.
-    pub(super) fn cross(&self, p: Hyperparameters, a: Var, b: Var) -> Var {
+    /// k(a, b) between two sets of points, M × N. Kernels that are smooth in r² take it from `fast`.
+    pub(super) fn cross(&self, p: Hyperparameters, fast: Distance, a: Var, b: Var) -> Var {
         let shape = [a.dim(1), b.dim(1)];
-        let stationary = |distance: fn(Var, Var) -> Var, profile: &dyn Fn(Var) -> Var| {
+        let stationary = |distance: Distance, profile: &dyn Fn(Var) -> Var| {
             let ((a, b), length) = (centred(a, b), column(p.get("length_scale")));
             let scaled = |x| if let Self::Periodic = self { on_circles(p, x, length) } else { x / length };
             p.get("variance") * profile(distance(scaled(a), scaled(b)))
         };
         match self {
-            Self::Rbf | Self::Periodic => stationary(by_product, &|r2| (-0.5 * r2).exp()),
+            Self::Rbf | Self::Periodic => stationary(fast, &|r2| (-0.5 * r2).exp()),
             Self::Matern12 => stationary(by_differences, &matern12),
-            Self::Matern32 => stationary(by_product, &matern32),
-            Self::Matern52 => stationary(by_product, &matern52),
-            Self::RationalQuadratic => stationary(by_product, &|r2| rational_quadratic(p.get("alpha"), r2)),
+            Self::Matern32 => stationary(fast, &matern32),
+            Self::Matern52 => stationary(fast, &matern52),
+            Self::RationalQuadratic => stationary(fast, &|r2| rational_quadratic(p.get("alpha"), r2)),
             Self::Stationary(profile) => {
                 stationary(by_differences, &|r2| shaped(profile(p, r2), &shape, "must keep the shape of r²"))
             }
@@ -102,8 +102,8 @@ impl Family {
     }
 
     /// The covariance of one set of points with itself, M × M.
-    pub(super) fn covariance(&self, p: Hyperparameters, a: Var) -> Var {
-        if let Self::White = self { self.diagonal(p, a).diag() } else { self.cross(p, a, a) }
+    pub(super) fn covariance(&self, p: Hyperparameters, fast: Distance, a: Var) -> Var {
+        if let Self::White = self { self.diagonal(p, a).diag() } else { self.cross(p, fast, a, a) }
     }
 
     /// k(x, x) for each point.

@@ -1,5 +1,6 @@
 //! Covariance functions, and their sums and products.
 
+mod bound;
 mod distance;
 mod expression;
 mod family;
@@ -9,9 +10,10 @@ use std::sync::Arc;
 
 use ad_core::ndarray::{Array1, Array2, ArrayRef2};
 use ad_core::{Error, Result, Var, validate};
+pub(crate) use bound::BoundKernel;
 pub(crate) use family::Family;
 
-use crate::data::{compute, transposed};
+use crate::data::{compute, ranges, transposed};
 use crate::parameter::{Domain, Extent, Group, Hyperparameters, Parameter, Values, setters};
 
 /// A covariance function k(x, x′).
@@ -154,7 +156,7 @@ impl Kernel {
         validate::fits("the kernel matrix", &[a.nrows(), b.nrows()], "use fewer rows at a time")?;
         let (a, b) = (transposed("inputs", a, a.ncols())?, transposed("other inputs", b, a.ncols())?);
         self.check_columns(a.nrows())?;
-        compute(|| self.bind(&self.constants()).cross(Var::shared(a), Var::shared(b)))
+        compute(|| self.bind(&self.constants(), &ranges(&a)).cross(Var::shared(a), Var::shared(b)))
     }
 
     /// The covariance of the rows of `x`. It differs from `cross(x, x)` only by a [`white`](Self::white) term.
@@ -162,14 +164,14 @@ impl Kernel {
         validate::fits("the kernel matrix", &[x.nrows(), x.nrows()], "use `diagonal`, or fewer rows")?;
         let x = transposed("inputs", x, x.ncols())?;
         self.check_columns(x.nrows())?;
-        compute(|| self.bind(&self.constants()).covariance(Var::shared(x)))
+        compute(|| self.bind(&self.constants(), &ranges(&x)).covariance(Var::shared(x)))
     }
 
     /// The diagonal of [`covariance`](Self::covariance).
     pub fn diagonal(&self, x: &ArrayRef2<f64>) -> Result<Array1<f64>> {
         let x = transposed("inputs", x, x.ncols())?;
         self.check_columns(x.nrows())?;
-        compute(|| self.bind(&self.constants()).diagonal(Var::shared(x)))
+        compute(|| self.bind(&self.constants(), &[]).diagonal(Var::shared(x)))
     }
 
     /// [`cross`](Self::cross) inside a trace: differentiable in the points, with the parameters as constants.
@@ -180,7 +182,7 @@ impl Kernel {
                 Err(Error::invalid("inputs", format!("must be M × D and N × D, found {a:?} and {b:?}")))
             }
         };
-        checked.map_or_else(Var::fail, |()| self.bind(&self.constants()).cross(a.t(), b.t()))
+        checked.map_or_else(Var::fail, |()| self.bind(&self.constants(), &[]).cross(a.t(), b.t()))
     }
 
     pub(crate) fn terms(&self) -> impl Iterator<Item = &Term> {
@@ -205,10 +207,6 @@ impl Kernel {
 
     pub(crate) fn check_columns(&self, columns: usize) -> Result<()> {
         self.groups().flat_map(|group| &group.parameters).try_for_each(|p| p.check_columns(columns))
-    }
-
-    pub(crate) fn bind<'a>(&'a self, values: &'a Values) -> BoundKernel<'a> {
-        BoundKernel { kernel: self, values }
     }
 
     /// Evaluates the expression, with the terms from left to right.
@@ -258,33 +256,5 @@ impl Mul for Kernel {
 
     fn mul(self, other: Self) -> Self {
         self.combine(Operator::Product, other)
-    }
-}
-
-/// A kernel with its parameters on the tape. Points are the columns of D × M and D × N arrays.
-#[derive(Clone, Copy)]
-pub(crate) struct BoundKernel<'a> {
-    kernel: &'a Kernel,
-    values: &'a Values,
-}
-
-impl BoundKernel<'_> {
-    pub fn cross(self, a: Var, b: Var) -> Var {
-        self.combined(|family, p| family.cross(p, a, b))
-    }
-
-    pub fn covariance(self, a: Var) -> Var {
-        self.combined(|family, p| family.covariance(p, a))
-    }
-
-    pub fn diagonal(self, a: Var) -> Var {
-        self.combined(|family, p| family.diagonal(p, a))
-    }
-
-    fn combined(self, each: impl Fn(&Family, Hyperparameters) -> Var) -> Var {
-        self.kernel.fold(
-            |term| each(&term.family, self.values.of(&term.group)),
-            |operator, left, right| if operator == Operator::Sum { left + right } else { left * right },
-        )
     }
 }

@@ -9,7 +9,7 @@ use ad_core::ndarray::{ArcArray2, Array1, Array2, ArrayRef1, ArrayRef2, ArrayVie
 use ad_core::random::Rng;
 use ad_core::{Error, Result, Var, evaluate, validate};
 
-use crate::data::{Data, check_targets, compute, transposed, typed};
+use crate::data::{Data, check_targets, compute, ranges, transposed, typed};
 use crate::likelihood::normal_log_density;
 use crate::objective::{Formulas, State, gaussian_optimum};
 use crate::parameter::Group;
@@ -76,6 +76,7 @@ impl Model {
         weights: impl FnOnce(&State, &ArcArray2<f64>) -> Result<Weights>,
     ) -> Result<Self> {
         state.q.parameters.clear();
+        state.ranges = ranges(&points);
         for (_, parameter) in state.parameters_mut() {
             (parameter.given, parameter.coordinates) = (true, parameter.domain.into());
         }

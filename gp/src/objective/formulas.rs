@@ -23,7 +23,7 @@ impl State {
         Formulas {
             state: self,
             values,
-            kernel: self.kernel.bind(values),
+            kernel: self.kernel.bind(values, &self.ranges),
             likelihood: self.likelihood.bind(values),
         }
     }

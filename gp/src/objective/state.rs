@@ -19,13 +19,15 @@ pub(crate) struct State {
     /// `q.mean` and `q.factor` of an SVGP. They come last in the flat vector.
     pub q: Group,
     pub jitter: Jitter,
+    /// The range of each input column, once it is known.
+    pub ranges: Vec<f64>,
 }
 
 impl State {
     /// A state without inducing points or q.
     pub fn new(method: Method, kernel: Kernel, mean: Mean, likelihood: Likelihood, jitter: Jitter) -> Self {
         let (inducing, q) = (Group::new("inducing", Vec::new()), Group::new("q", Vec::new()));
-        Self { method, kernel, mean, likelihood, inducing, q, jitter }
+        Self { method, kernel, mean, likelihood, inducing, q, jitter, ranges: Vec::new() }
     }
 
     pub fn hyperparameters(&self) -> impl Iterator<Item = &Group> {

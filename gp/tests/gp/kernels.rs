@@ -3,7 +3,7 @@
 use approx::assert_relative_eq;
 use gp::ad_core::linalg::symmetric_eigenvalues;
 use gp::ad_core::{Function, Var};
-use gp::ndarray::{Array2, array, s};
+use gp::ndarray::{Array1, Array2, Axis, array, concatenate, s};
 use gp::*;
 
 use crate::support::{assert_close, given, methods, refused, wave};
@@ -62,6 +62,21 @@ fn rows_that_nearly_coincide_keep_their_distance() -> Result<()> {
             assert_relative_eq!(name.parse::<Kernel>()?.covariance(&x)?[[0, 1]], 1.0, epsilon = 2e-14);
         }
     }
+    Ok(())
+}
+
+#[test]
+fn points_that_span_many_length_scales_keep_their_near_neighbours() -> Result<()> {
+    let near = wave(8, 3, 0).0;
+    let x = concatenate![Axis(0), near, &near + 1e7];
+    let expected = Kernel::rbf().covariance(&near)?;
+    // Numbers near 1e7 are 2e-9 apart.
+    assert_close(&Kernel::rbf().covariance(&x)?.slice(s![8.., 8..]), &expected, 1e-8);
+    let evidence = |x: &Array2<f64>| {
+        let gp = given(Method::Exact)?.mean(Mean::zero()).max_iterations(0);
+        Ok::<_, Error>(gp.fit(x, &Array1::ones(x.nrows()))?.report().objective)
+    };
+    assert_relative_eq!(evidence(&x)?, 2.0 * evidence(&near)?, max_relative = 1e-8);
     Ok(())
 }
 

@@ -1,0 +1,51 @@
+//! A kernel with its parameters on the tape. Points are the columns of D × M and D × N arrays.
+
+use ad_core::Var;
+
+use super::distance::{Distance, by_differences, fastest};
+use super::{Family, Kernel, Operator, Term};
+use crate::parameter::{Hyperparameters, Values};
+
+#[derive(Clone, Copy)]
+pub(crate) struct BoundKernel<'a> {
+    kernel: &'a Kernel,
+    values: &'a Values,
+    ranges: &'a [f64],
+}
+
+impl Kernel {
+    /// `ranges` has the range of each input column, or is empty if they are unknown. It affects only the speed.
+    pub(crate) fn bind<'a>(&'a self, values: &'a Values, ranges: &'a [f64]) -> BoundKernel<'a> {
+        BoundKernel { kernel: self, values, ranges }
+    }
+}
+
+impl BoundKernel<'_> {
+    pub fn cross(self, a: Var, b: Var) -> Var {
+        self.combined(|term, p| term.family.cross(p, self.distance(term), a, b))
+    }
+
+    pub fn covariance(self, a: Var) -> Var {
+        self.combined(|term, p| term.family.covariance(p, self.distance(term), a))
+    }
+
+    pub fn diagonal(self, a: Var) -> Var {
+        self.combined(|term, p| term.family.diagonal(p, a))
+    }
+
+    fn combined(self, each: impl Fn(&Term, Hyperparameters) -> Var) -> Var {
+        self.kernel.fold(
+            |term| each(term, self.values.of(&term.group)),
+            |operator, left, right| if operator == Operator::Sum { left + right } else { left * right },
+        )
+    }
+
+    /// Chosen by how many length scales the points span at the time of the trace.
+    fn distance(self, term: &Term) -> Distance {
+        let Some(lengths) = term.group.find("length_scale") else { return by_differences };
+        let is_periodic = matches!(term.family, Family::Periodic);
+        let span = |(range, length): (&f64, &f64)| (if is_periodic { 1.0 } else { *range } / length).powi(2);
+        let reach = self.ranges.iter().zip(lengths.value.iter().cycle()).map(span).sum();
+        fastest(self.ranges.len() * if is_periodic { 2 } else { 1 }, reach)
+    }
+}
