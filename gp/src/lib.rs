@@ -40,6 +40,7 @@ mod normal;
 mod objective;
 mod options;
 mod parameter;
+mod plans;
 
 pub use ad_core::{self, Error, Result, ndarray};
 pub use blocks::{

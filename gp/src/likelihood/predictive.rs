@@ -80,7 +80,7 @@ impl Likelihood {
         formula(self.bind(&Values::constants([&self.group])))
     }
 
-    fn check_variance_exists(&self) -> Result<()> {
+    pub(crate) fn check_variance_exists(&self) -> Result<()> {
         let freedom = self.group.scalar("degrees_of_freedom");
         if matches!(self.family, Family::StudentT) && freedom <= 2.0 {
             let reason =

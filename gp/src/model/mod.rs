@@ -1,5 +1,6 @@
 //! A fitted model, and its predictions.
 
+mod posterior;
 mod save;
 
 use std::collections::BTreeMap;
@@ -7,12 +8,14 @@ use std::collections::BTreeMap;
 use ad_core::linalg::{Cholesky, symmetrize};
 use ad_core::ndarray::{ArcArray2, Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2};
 use ad_core::random::Rng;
-use ad_core::{Error, Result, Var, evaluate, validate};
+use ad_core::{Error, Plan, Result, Var, evaluate, validate};
+use posterior::{Change, Posterior, Weights};
 
-use crate::data::{Data, check_targets, compute, ranges, transposed, typed};
+use crate::data::{Data, check_inputs, check_targets, compute, outputs, ranges, transposed, typed};
 use crate::likelihood::normal_log_density;
 use crate::objective::{Formulas, State, gaussian_optimum};
 use crate::parameter::Group;
+use crate::plans::Plans;
 use crate::{
     Calibration, FitReport, Form, Kernel, Likelihood, Mean, Method, Metrics, Normal, Prediction, tape,
 };
@@ -38,16 +41,11 @@ pub struct Model {
     state: State,
     /// Z, D × M.
     points: ArcArray2<f64>,
-    /// L.
-    lower: ArcArray2<f64>,
     weights: Weights,
+    posterior: Posterior,
     report: FitReport,
-}
-
-#[derive(Clone, Debug)]
-enum Weights {
-    Exact(Array1<f64>),
-    Sparse(Normal),
+    /// By the number of rows, and what is predicted.
+    plans: Plans<(usize, Output)>,
 }
 
 impl Model {
@@ -86,18 +84,19 @@ impl Model {
         })?
         .into_shared();
         let weights = weights(&state, &lower)?;
-        Ok(Self { metadata: BTreeMap::new(), state, points, lower, weights, report })
+        let posterior = Posterior::new(lower, &weights)?;
+        Ok(Self { metadata: BTreeMap::new(), state, points, weights, posterior, report, plans: Plans::new() })
     }
 
     /// The mean and the variance of an observation at each row. For labels the mean is p(y = 1).
     pub fn predict(&self, x: &ArrayRef2<f64>) -> Result<Prediction> {
-        self.likelihood().observe(&self.predict_latent(x)?)
+        self.likelihood().check_variance_exists()?;
+        self.marginals(x, Output::Observed)
     }
 
     /// The mean and the variance of the latent function at each row.
     pub fn predict_latent(&self, x: &ArrayRef2<f64>) -> Result<Prediction> {
-        let x = transposed("inputs", x, self.input_dim())?;
-        Prediction::compute(|| self.at(x, |model, a, x| self.marginals(model, a, x)))
+        self.marginals(x, Output::Latent)
     }
 
     /// The covariance between the rows. That of labels, or under a custom likelihood, has no closed form.
@@ -203,41 +202,41 @@ impl Model {
         match (&self.weights, form) {
             (Weights::Exact(_), _) => Err(Error::invalid("method", "an exact GP has no inducing values")),
             (Weights::Sparse(q), Form::Whitened) => Ok(q.clone()),
-            (Weights::Sparse(q), Form::Unwhitened) => q.transformed(&self.lower),
+            (Weights::Sparse(q), Form::Unwhitened) => q.transformed(&self.posterior.lower),
         }
     }
 
-    /// Records a formula of the model, A and the inputs.
-    fn at<T>(&self, x: ArcArray2<f64>, formula: impl FnOnce(Formulas, Var, Var) -> T) -> T {
-        let (values, x) = (self.state.constants(), Var::shared(x));
-        let model = self.state.bind(&values);
-        let cross = model.kernel.cross(Var::shared(self.points.clone()), x);
-        formula(model, Var::shared(self.lower.clone()).solve_lower(cross), x)
+    /// The marginals of f at the columns of `x`, and what the data changed there.
+    fn latent(&self, model: Formulas, x: Var) -> (tape::Prediction, Change) {
+        let change = self.posterior.at(model.kernel.cross(Var::shared(self.points.clone()), x));
+        // Only rounding could make the variance negative.
+        let variance = (model.kernel.diagonal(x) - change.explained_variance()).maximum(0.0);
+        (tape::Prediction { mean: model.mean(x) + change.mean, variance }, change)
     }
 
-    fn marginals(&self, model: Formulas, a: Var, x: Var) -> tape::Prediction {
-        match &self.weights {
-            Weights::Sparse(q) => model.marginals(q.on_tape(), a, x),
-            Weights::Exact(weights) => tape::Prediction {
-                mean: model.mean(x) + Var::constant(weights).matmul(a),
-                variance: tape::unexplained(a, model.kernel.diagonal(x)).maximum(0.0),
-            },
-        }
+    fn marginals(&self, x: &ArrayRef2<f64>, output: Output) -> Result<Prediction> {
+        check_inputs("inputs", x, self.input_dim())?;
+        let formula = |inputs: &[Var]| {
+            let values = self.state.constants();
+            let model = self.state.bind(&values);
+            let (f, _) = self.latent(model, inputs[0]);
+            let prediction = if output == Output::Latent { f } else { model.likelihood.observe(f) };
+            vec![prediction.mean, prediction.variance]
+        };
+        let plan = self.plans.get((x.nrows(), output), || Plan::trace(&[x.t().shape()], formula))?;
+        let [mean, variance] = outputs(plan.run(&[x.t().into_dyn()])?)?;
+        Ok(Prediction { mean: typed(mean)?, variance: typed(variance)? })
     }
 
     fn joint(&self, x: &ArrayRef2<f64>) -> Result<Joint> {
         validate::fits("a full covariance", &[2, x.nrows(), x.nrows()], "predict variances, or fewer rows")?;
         let x = transposed("inputs", x, self.input_dim())?;
         let [mean, variance, covariance, prior_variance] = evaluate(|| {
-            self.at(x, |model, a, x| {
-                let square = |b: Var| b.t().matmul(b);
-                let mut covariance = model.kernel.covariance(x) - square(a);
-                if let Weights::Sparse(q) = &self.weights {
-                    covariance = covariance + square(Var::constant(q.factor()).t().matmul(a));
-                }
-                let f = self.marginals(model, a, x);
-                [f.mean, f.variance, covariance, model.kernel.diagonal(x).max()]
-            })
+            let (values, x) = (self.state.constants(), Var::shared(x));
+            let model = self.state.bind(&values);
+            let (f, change) = self.latent(model, x);
+            let covariance = model.kernel.covariance(x) - change.explained_covariance();
+            [f.mean, f.variance, covariance, model.kernel.diagonal(x).max()]
         })?;
         let mut covariance = symmetrize(typed(covariance)?)?;
         covariance.diag_mut().assign(&variance);

@@ -4,18 +4,17 @@ mod formulas;
 mod natural;
 mod state;
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use ad_core::ndarray::{Array1, ArrayRef1};
-use ad_core::{Error, Function, Layout, Plan, Result, gradients, validate};
+use ad_core::{Error, Function, Layout, Result, gradients, validate};
 pub(crate) use formulas::Formulas;
 pub use natural::NaturalStep;
 pub(crate) use natural::{Natural, gaussian_optimum};
 pub(crate) use state::State;
 
 use crate::data::{Data, outputs, typed};
+use crate::plans::Plans;
 use crate::{FitReport, Method, Model};
 
 /// The log evidence or its lower bound, traced once, for a training loop or a curvature study of one's own.
@@ -42,8 +41,8 @@ pub struct Objective {
     start: Array1<f64>,
     function: Function,
     natural: OnceLock<Result<Natural>>,
-    /// A plan for each size of minibatch that has been asked for.
-    minibatches: Mutex<HashMap<usize, Plan>>,
+    /// By the number of rows.
+    minibatches: Plans<usize>,
 }
 
 impl Objective {
@@ -53,15 +52,7 @@ impl Objective {
             let (x, y) = data.on_tape();
             state.bind(&state.values(flat)).objective(x, y, 1.0)
         })?;
-        Ok(Self {
-            state,
-            data,
-            layout,
-            start,
-            function,
-            natural: OnceLock::new(),
-            minibatches: Mutex::default(),
-        })
+        Ok(Self { state, data, layout, start, function, natural: OnceLock::new(), minibatches: Plans::new() })
     }
 
     /// The name and the place of each parameter in the flat vector.
@@ -100,14 +91,11 @@ impl Objective {
         }
         self.check(parameters)?;
         let batch = self.data.select(rows);
-        let mut plans = self.minibatches.lock().unwrap_or_else(PoisonError::into_inner);
-        let plan = match plans.entry(rows.len()) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(state.plan(&batch, |flat, x, y| {
-                let value = state.bind(&state.values(flat)).objective(x, y, count as f64 / rows.len() as f64);
-                vec![value, gradients(value, &[flat])[0]]
-            })?),
+        let estimate = |flat, x, y| {
+            let value = state.bind(&state.values(flat)).objective(x, y, count as f64 / rows.len() as f64);
+            vec![value, gradients(value, &[flat])[0]]
         };
+        let plan = self.minibatches.get(rows.len(), || state.plan(&batch, estimate))?;
         let [value, gradient] = outputs(plan.run(&batch.plan_inputs(parameters))?)?;
         Ok((value.sum(), typed(gradient)?))
     }
