@@ -190,7 +190,7 @@ impl Encoding {
     pub fn notes(&self) -> Vec<String> {
         let inputs = self.inputs.iter().filter_map(|field| {
             let (name, categories) = (quoted(&field.name), field.categories.as_ref()?);
-            Some(format!("{name} is one-hot encoded as {} inputs: {}", categories.len(), listed(categories)))
+            Some(format!("{name} is one-hot encoded, with an input for each of {}", listed(categories)))
         });
         let targets = self.targets.iter().filter_map(|field| {
             let (name, classes) = (quoted(&field.name), field.categories.as_ref()?);

@@ -142,6 +142,20 @@ fn the_loss_follows_from_the_target() {
 }
 
 #[test]
+fn a_matrix_free_estimate_is_near_the_exact_figure() {
+    let scratch = Scratch::new();
+    let [exact, estimated] = [100, 10].map(|limit| {
+        scratch.run(&format!(
+            "study --hidden 8 --epochs 0 --approximations ggn --metrics spectral --dense-limit {limit}"
+        ));
+        checkpoints(&scratch)[0]["errors"]["ggn"].clone()
+    });
+    assert!(exact.get("relative_frobenius_standard_error").is_none());
+    let miss = number(&estimated["relative_frobenius"]) - number(&exact["relative_frobenius"]);
+    assert!(miss.abs() < 4.0 * number(&estimated["relative_frobenius_standard_error"]), "{estimated}");
+}
+
+#[test]
 fn a_seed_fixes_the_results() {
     let scratch = Scratch::new();
     let results = [1, 1, 2].map(|seed| {

@@ -36,6 +36,9 @@ pub(super) fn fit(arguments: &Arguments, data: &Path) -> Result<Run> {
         .map(|path| Rows::new("test", Table::read(path)?, &encoding))
         .transpose()?;
 
+    if arguments.inducing.is_some() && arguments.model == Some(Method::Exact) {
+        terminal::note("an exact model has no inducing points, so --inducing has no effect");
+    }
     let bar = terminal::progress_bar();
     let fitted = options(arguments, likelihood).fit_with(&training.x, &y, |progress| {
         bar.set_length(progress.max_iterations as u64);

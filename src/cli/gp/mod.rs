@@ -72,7 +72,8 @@ struct Rows {
 impl Rows {
     fn new(split: &'static str, table: Table, encoding: &Encoding) -> Result<Self> {
         let x = encoding.inputs(&table)?;
-        let y = encoding.has_targets(&table).then(|| encoding.targets(&table)).transpose()?;
+        let y = encoding.has_targets(&table).then(|| encoding.targets(&table)).transpose();
+        let y = y.map_err(|error| format!("{error}, or remove the column to predict without scores"))?;
         let description = columns::describe(&table, encoding);
         Ok(Self { split, table, x, y: y.map(|y| y.remove_axis(Axis(1))), description })
     }

@@ -17,11 +17,8 @@ const FEW_VALUES: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum LossName {
-    /// Half the squared error, for one or more targets
     Mse,
-    /// Two classes
     Logistic,
-    /// Two or more classes
     Softmax,
 }
 

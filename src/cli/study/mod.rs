@@ -21,9 +21,11 @@ use crate::io::{Weights, listed};
 use crate::plot::{OUTPUT_FOLDER, significant};
 use crate::report;
 
+const TABLE_TITLE: &str = "The loss, and each approximation's error ‖H − A‖ / ‖H‖ in the Frobenius norm:";
 const WEIGHTS: &str = "weights.safetensors";
-const MATRICES: [(&str, fn(&Point) -> Curvature); 2] =
-    [("hessian.npy", Point::hessian), ("ggn.npy", Point::ggn)];
+
+type Matrix = fn(&Point) -> Curvature;
+const MATRICES: [(&str, Matrix); 2] = [("hessian.npy", Point::hessian), ("ggn.npy", Point::ggn)];
 
 const METRICS: [(&str, Metric); 7] = [
     ("spectral", Metric::Spectral),
@@ -53,13 +55,13 @@ pub(super) struct Arguments {
     /// tanh, relu, sigmoid, softplus or gelu [default: tanh]
     #[arg(long)]
     activation: Option<Activation>,
-    /// The loss of one row, which is summed over the rows [default: from the target]
-    #[arg(long, ignore_case = true)]
+    /// mse (half the squared error), logistic or softmax, summed over the rows [default: from the target]
+    #[arg(long, ignore_case = true, hide_possible_values = true)]
     loss: Option<LossName>,
     /// Steps of Adam, each on all the rows
     #[arg(long, value_name = "N", default_value_t = Training::default().epochs)]
     epochs: usize,
-    /// Adam's step size
+    /// Adam's peak step size
     #[arg(long, value_name = "RATE", default_value_t = Training::default().learning_rate)]
     learning_rate: f64,
     /// How many times to measure, from initialisation to the end [default: from the network's size]
@@ -80,6 +82,9 @@ pub(super) struct Arguments {
     /// The comparisons to make, separated by commas [default: from the network's size]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = metric_parser())]
     metrics: Option<Vec<Metric>>,
+    /// Past this many parameters, estimates the errors from products and holds no dense matrix
+    #[arg(long, value_name = "P", default_value_t = Study::default().dense_limit)]
+    dense_limit: usize,
     /// Also writes the last checkpoint's hessian.npy and ggn.npy
     #[arg(long)]
     save_matrices: bool,
@@ -118,7 +123,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
     settings.iter().for_each(|(label, text)| terminal::say(format_args!("{label}: {text}")));
 
     let measured = measure(arguments, &network)?;
-    terminal::say(format_args!("\n{}\n", report::checkpoint_table(&measured)));
+    terminal::say(format_args!("\n{TABLE_TITLE}\n{}\n", report::checkpoint_table(&measured)));
 
     let mut report = report::study_json(&measured)?;
     report["data"] = description;
@@ -138,12 +143,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn measure(arguments: &Arguments, network: &Network) -> Result<StudyResults> {
-    let &Arguments { epochs, learning_rate, checkpoints, seed, .. } = arguments;
+    let &Arguments { epochs, learning_rate, checkpoints, dense_limit, seed, .. } = arguments;
     let training = Training { epochs, learning_rate, checkpoints, step_scale: network.step_scale.clone() };
     let study = Study {
         training: arguments.weights.is_none().then_some(training),
         approximations: arguments.approximations.clone(),
         metrics: arguments.metrics.clone(),
+        dense_limit,
         seed,
         ..Study::default()
     };

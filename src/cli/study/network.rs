@@ -13,7 +13,7 @@ use super::Arguments;
 use super::data::{Data, LossName};
 use crate::cli::Result;
 use crate::cli::columns::locate;
-use crate::io::{Standardizer, Weights, listed};
+use crate::io::{Error, Standardizer, Weights, listed};
 
 /// About how many vectors of parameters a matrix-free study holds at once.
 const VECTORS_HELD: usize = 256;
@@ -49,12 +49,15 @@ impl Network {
     pub fn untrained(arguments: &Arguments, data: &Data) -> Result<Self> {
         let hidden = arguments.hidden.as_ref().map_or(&[16, 16][..], |hidden| &hidden.0);
         let widths = [&[data.inputs.ncols()], hidden, &[data.outputs()]].concat();
-        let standardizer = Standardizer::fit(&data.inputs)?;
+        let fit = |array| {
+            Standardizer::fit(array).map_err(|error| Error::file(data.table.path(), error.to_string()))
+        };
+        let standardizer = fit(&data.inputs)?;
         let (mlp, mut network) = Self::build(arguments, data, widths, &standardizer.apply(&data.inputs)?)?;
         network.standardizer = Some(standardizer);
         network.params = mlp.init(&mut seeded(arguments.seed));
         if data.loss == LossName::Mse {
-            network.scale_last_layer(&Standardizer::fit(&data.targets)?);
+            network.scale_last_layer(&fit(&data.targets)?);
         }
         Ok(network)
     }
