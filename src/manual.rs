@@ -3,3 +3,9 @@
 #[cfg(feature = "cli")]
 #[doc = include_str!("../docs/command-line.md")]
 mod command_line {}
+
+#[doc = include_str!("../docs/autodiff.md")]
+mod autodiff {}
+
+#[doc = include_str!("../docs/curvature.md")]
+mod curvature {}
