@@ -90,6 +90,9 @@ fn bad_rows_are_named_by_their_line() {
     scratch.write("counts.csv", "Counts\n\nx,y\n1,3\n2,-1\n3,4\n");
     scratch.refuses("gp counts.csv --target y --likelihood poisson", &["counts.csv, line 5", "count"]);
     scratch.refuses("gp train.csv --target height --predict counts.csv", &["counts.csv", "`soil`"]);
+    scratch.write("good.csv", "x,y\n1,3\n2,0\n");
+    scratch
+        .refuses("gp good.csv --target y --likelihood poisson --predict counts.csv", &["counts.csv, line 5"]);
     scratch.write("partly.csv", "x,soil,height\n0.1,clay,550\n0.2,clay,\n");
     scratch.refuses(
         "gp train.csv --target height --predict partly.csv",

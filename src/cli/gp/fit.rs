@@ -35,6 +35,9 @@ pub(super) fn fit(arguments: &Arguments, data: &Path) -> Result<Run> {
         .as_ref()
         .map(|path| Rows::new("test", Table::read(path)?, &encoding))
         .transpose()?;
+    if let Some(Rows { table, y: Some(y), .. }) = &test {
+        likelihood.check_support(y).map_err(locate(table))?;
+    }
 
     if arguments.inducing.is_some() && arguments.model == Some(Method::Exact) {
         terminal::note("an exact model has no inducing points, so --inducing has no effect");
