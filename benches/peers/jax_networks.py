@@ -14,7 +14,8 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 Net = Callable[[Tree, Array], Array]
 
-NETS: dict[str, list[Net]] = {family: [models.perceptron] for family in PERCEPTRONS} | {
+NETS: dict[str, list[Net]] = {
+    **{family: [models.perceptron] for family in PERCEPTRONS},
     "residual": [models.residual],
     "attention": [models.attention],
     "conv": [partial(models.convolutional, way) for way in [models.convolve, models.convolve_by_patches]],

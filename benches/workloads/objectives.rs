@@ -65,7 +65,7 @@ fn pendulums(inputs: &mut Inputs, count: usize, steps: usize) -> Result<Objectiv
         let (mut angle, mut speed) = (p.get("angle"), Var::zeros([count]));
         for _ in 0..steps {
             speed = speed - step * (stiffness.matmul(angle.sin()) + 0.1 * speed);
-            angle = angle + step * speed;
+            angle += step * speed;
         }
         angle.square().sum() + speed.square().sum()
     })
