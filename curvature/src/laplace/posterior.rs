@@ -117,8 +117,8 @@ impl Laplace {
 
     /// The outputs of the model linearised at θ, for each row of `inputs`: N(f(θ, x), J P⁻¹ Jᵀ).
     ///
-    /// Rows go through in batches, so the working memory does not grow with their number. With a diagonal or a
-    /// Kronecker structure no Jacobian is formed.
+    /// Rows go through in batches, so the working memory does not grow with their number. A diagonal,
+    /// Kronecker or low-rank structure works from each layer's two factors, in place of the Jacobian.
     pub fn predict<D: RemoveAxis>(&self, inputs: &ArrayRef<f64, D>) -> Result<Predictive> {
         let (problem, inputs) = (self.point.problem(), data("inputs", inputs)?);
         let mean = problem.model().predict(self.mean(), &inputs)?;

@@ -118,3 +118,13 @@ fn bad_input_is_refused() {
         assert_eq!(laplace.sample(0, &mut seeded(0)).unwrap().dim(), (0, 31));
     }
 }
+
+#[test]
+fn a_very_weak_prior_costs_a_low_rank_predictive_no_digits() {
+    let (x, y) = data(&Loss::Squared, 25);
+    let model = Model::new(Layout::new().with("w", [3]), |p, x| p.get("w").dot(x));
+    let here = Problem::new(&model, Loss::Squared, &x, &y.column(0)).unwrap().at(&Array1::ones(3)).unwrap();
+    let leverages = x.dot(&Cholesky::new(&x.t().dot(&x)).unwrap().solve(&x.t()).unwrap()).diag().to_owned();
+    let predictive = Laplace::new(&here.ggn(), Structure::LowRank(3), 1e-12).unwrap().predict(&x).unwrap();
+    assert_close(&predictive.variance().column(0), &leverages, 1e-7);
+}

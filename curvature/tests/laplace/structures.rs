@@ -120,7 +120,7 @@ fn a_large_model_needs_no_dense_matrix() {
 
     // Enough rows for several batches, whose edges must not show.
     let kfac = Laplace::new(&here.ggn(), Structure::Kfac, 1.0).unwrap();
-    for (laplace, rows) in [(kfac, 6000), (narrowed, 80)] {
+    for (laplace, rows) in [(kfac, 6000), (narrowed.with(1e-9).unwrap(), 80)] {
         let (new, picked) = (normal((rows, 3), rng), [0, rows / 2, rows - 1]);
         let whole = laplace.predict(&new).unwrap().covariance().select(Axis(0), &picked);
         assert_close(&whole, laplace.predict(&new.select(Axis(0), &picked)).unwrap().covariance(), 1e-12);
