@@ -9,3 +9,9 @@ mod autodiff {}
 
 #[doc = include_str!("../docs/curvature.md")]
 mod curvature {}
+
+#[doc = include_str!("../docs/estimators.md")]
+mod estimators {}
+
+#[doc = include_str!("../docs/laplace.md")]
+mod laplace {}
