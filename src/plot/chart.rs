@@ -77,7 +77,7 @@ impl Plot {
             _ => y.between(TOP + HEIGHT, TOP),
         };
         let bottom = TOP + y.length();
-        let y_ticks = ticks(&y, |_| 20.0);
+        let y_ticks = ticks(&y, |_| 18.0);
         let label_room = if self.y.label.is_empty() { 14.0 } else { 34.0 };
         let left = (label_room + y_ticks.iter().map(Tick::width).fold(0.0, f64::max)).max(62.0).round();
         let x = self.x.span(across.into_iter().flatten())?.between(left, RIGHT);

@@ -58,10 +58,12 @@ pub enum Marker {
     Diamond,
     /// ▼
     Wedge,
+    /// ×, which leaves a marker under it visible.
+    Cross,
 }
 
 impl Marker {
-    /// A closed path of about this radius around the current point.
+    /// A path of about this radius around the current point.
     pub(super) fn path(self, r: f64) -> String {
         let (d, w) = (2.0 * r, 1.25 * r);
         match self {
@@ -69,6 +71,7 @@ impl Marker {
             Self::Square => format!("m-{r} -{r}h{d}v{d}h-{d}z"),
             Self::Triangle => format!("m0 -{w}l{w} {}h-{}z", r + w, 2.0 * w),
             Self::Diamond => format!("m0 -{w}l{w} {w}l-{w} {w}l-{w} -{w}z"),
+            Self::Cross => format!("m-{w} -{w}l{0} {0}m0 -{0}l-{0} {0}", 2.0 * w),
             Self::Wedge => format!("m0 {w}l{w} -{}h-{}z", r + w, 2.0 * w),
         }
     }

@@ -16,6 +16,9 @@ use crate::{Error, Point, Result};
 /// Kronecker factors of more rows are built only on request: a side of 4,096 takes 134 MB, and its eigenvectors more.
 const FACTOR_LIMIT: usize = 4096;
 
+/// The most that an exact diagonal may cost in a large matrix-free study, counted in products with H.
+pub(super) const DIAGONAL_PRODUCTS: usize = 600;
+
 /// H or the GGN, with what is known of it so far.
 pub(super) struct Known<'a> {
     pub source: &'a dyn LinearOperator,
@@ -29,8 +32,9 @@ impl Known<'_> {
     }
 
     fn diagonal(&self) -> Result<Array1<f64>> {
-        let too_costly =
-            || Error::invalid("the exact diagonal", "would take a product for each parameter of this model");
+        let too_costly = || {
+            Error::invalid("the exact diagonal", format!("would cost more than {DIAGONAL_PRODUCTS} products"))
+        };
         self.reference.diagonal()?.cloned().ok_or_else(too_costly)
     }
 }

@@ -44,11 +44,11 @@ pub struct Matrices {
 pub enum Spectrum {
     /// Every eigenvalue, in ascending order.
     Exact(Array1<f64>),
-    /// Counts from stochastic Lanczos quadrature, at ascending magnitudes.
+    /// Counts from stochastic Lanczos quadrature, from the largest magnitude down to the least that it resolves.
     Estimated(Vec<EigenvalueCounts>),
 }
 
-/// How many eigenvalues lie beyond a magnitude t.
+/// How many eigenvalues lie beyond a magnitude t. A quadrature needs a smooth step, so λ counts as λ⁸ / (λ⁸ + t⁸).
 #[derive(Clone, Copy, Debug)]
 pub struct EigenvalueCounts {
     /// t.
@@ -59,7 +59,7 @@ pub struct EigenvalueCounts {
     pub negative: Measurement,
 }
 
-/// Three diagonals. The exact ones are `None` where they would take a product for each of very many parameters.
+/// Three diagonals. An exact one is `None` where a matrix-free study cannot afford it.
 #[derive(Clone, Debug)]
 pub struct Diagonals {
     /// H's exact diagonal d.
@@ -108,21 +108,24 @@ impl Candidates<'_> {
         }
         let size = QuadratureOptions { probes: 4, steps: 24, ..QuadratureOptions::default() };
         let density = spectral_density(known.source, size, &mut seeded(self.study.seed))?;
-        let count = |is_counted: &dyn Fn(f64) -> bool| -> Result<Measurement> {
-            let Estimate { value, standard_error, .. } = density.trace_of(|x| f64::from(is_counted(x)))?;
-            Ok(Measurement { standard_error: Some(standard_error), ..Measurement::exact(value) })
+        let count = |threshold: f64| -> Result<Measurement> {
+            let step = |x: f64| 1.0 - (1.0 + (x / threshold).max(0.0).powi(8)).recip();
+            let Estimate { value, standard_error, residual, converged, .. } = density.trace_of(step)?;
+            Ok(Measurement { value, standard_error: Some(standard_error), residual, converged })
         };
-        // So few steps cannot tell eigenvalues apart below about a hundredth of the largest.
         let (least, greatest) = density.range();
-        let magnitudes = Array1::logspace(10.0, -2.0, -0.05, 14) * greatest.max(-least);
-        let counts = magnitudes.into_iter().map(|magnitude| {
-            Ok(EigenvalueCounts {
-                magnitude,
-                positive: count(&|x| x > magnitude)?,
-                negative: count(&|x| x < -magnitude)?,
-            })
-        });
-        counts.collect::<Result<_>>().map(Spectrum::Estimated)
+        let magnitudes = Array1::logspace(10.0, 0.0, -3.0, 25) * greatest.max(-least);
+        let mut counts = Vec::new();
+        for magnitude in magnitudes.into_iter().take_while(|magnitude| magnitude.is_normal()) {
+            let (positive, negative) = (count(magnitude)?, count(-magnitude)?);
+            // Near zero, one node stands for the whole bulk. There the counts move with the number of steps.
+            let moved: f64 = positive.residual.into_iter().chain(negative.residual).sum();
+            if moved > 1.0 + 0.1 * (positive.value + negative.value) {
+                break;
+            }
+            counts.push(EigenvalueCounts { magnitude, positive, negative });
+        }
+        Ok(Spectrum::Estimated(counts))
     }
 
     fn diagonals(&self) -> Result<Diagonals> {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use ad_core::LinearOperator;
 use ad_core::ndarray::ArrayRef1;
 
-use super::candidates::{Candidates, Known};
+use super::candidates::{Candidates, DIAGONAL_PRODUCTS, Known};
 use super::{
     Approximation, Checkpoint, Details, Progress, Study, StudyResults, Summary, Training, attribute,
 };
@@ -16,8 +17,6 @@ use crate::{Error, Point, Problem, Result};
 
 const DENSE_METRICS: [Metric; 5] =
     [Metric::Spectral, Metric::Diagonal, Metric::BlockFrobenius, Metric::TopEigenpairs, Metric::NewtonStep];
-/// No dense matrix, but an exact diagonal where that takes a few seconds at most.
-const MATRIX_FREE: Method = Method::Affordable { bytes: 0, flops: 2e11 };
 /// The products that a matrix-free attribution aims to share between the parts, half of them as probes.
 const ATTRIBUTION_PRODUCTS: usize = 400;
 
@@ -100,7 +99,8 @@ impl Study {
         let (loss, gradient) = point.value_and_grad()?;
         let gradient_norm = norm(&gradient);
         let is_dense = gradient.len() <= self.dense_limit;
-        let method = if is_dense { Method::Exact } else { MATRIX_FREE };
+        let (hessian, ggn) = (point.hessian(), point.ggn());
+        let method = if is_dense { Method::Exact } else { without_matrices(&hessian) };
         let common =
             CompareOptions { method, probes: self.probes, seed: self.seed, ..CompareOptions::default() };
 
@@ -117,7 +117,6 @@ impl Study {
             .unwrap_or_else(|| if is_dense { DENSE_METRICS.to_vec() } else { Vec::new() });
         let options =
             CompareOptions { metrics, blocks: blocks.to_vec(), gradient: Some(gradient), ..common.clone() };
-        let (hessian, ggn) = (point.hessian(), point.ggn());
         let hessian = Known { source: &hessian, reference: Reference::new(&hessian, options)? };
         let ggn = Known { source: &ggn, reference: Reference::new(&ggn, common)? };
         let candidates = Candidates { study: self, point, blocks, hessian, ggn };
@@ -162,6 +161,11 @@ impl Study {
         }
         Ok(checkpoint)
     }
+}
+
+/// Allows no dense matrix, but an exact diagonal that is quick or costs no more than the other measurements.
+fn without_matrices(hessian: &dyn LinearOperator) -> Method {
+    Method::Affordable { bytes: 0, flops: (DIAGONAL_PRODUCTS as f64 * hessian.product_flops()).max(2e11) }
 }
 
 fn summarise(reference: &Reference) -> Result<Summary> {

@@ -16,32 +16,43 @@ use crate::report::page::{Page, counted};
 pub(super) const MAX_PARTS: usize = 24;
 const ERROR: &str = "‖H − approximation‖ / ‖H‖";
 
-/// Colour tells what an approximation is made from, and shape its structure.
-fn styled(series: Series, approximation: Approximation) -> Series {
+/// Those that often coincide with another are dashed crosses, which let it show through.
+fn style(approximation: Approximation) -> (Color, Marker) {
     use Approximation::*;
-    let (color, marker) = match approximation {
+    match approximation {
         Ggn => (Color::Blue, Marker::Circle),
-        MonteCarloFisher => (Color::Sky, Marker::Circle),
-        EmpiricalFisher => (Color::Pink, Marker::Circle),
-        HessianBlocks => (Color::Black, Marker::Square),
-        GgnBlocks => (Color::Green, Marker::Square),
+        MonteCarloFisher => (Color::Sky, Marker::Square),
+        EmpiricalFisher => (Color::Pink, Marker::Diamond),
+        HessianBlocks => (Color::Black, Marker::Cross),
+        GgnBlocks => (Color::Green, Marker::Circle),
         Ekfac => (Color::Orange, Marker::Triangle),
         Kfac => (Color::Red, Marker::Wedge),
-        GgnLowRank => (Color::Green, Marker::Circle),
-        HessianDiagonal => (Color::Black, Marker::Diamond),
+        GgnLowRank => (Color::Orange, Marker::Cross),
+        HessianDiagonal => (Color::Pink, Marker::Cross),
         GgnDiagonal => (Color::Blue, Marker::Diamond),
-        _ => (Color::Grey, Marker::Diamond),
+        _ => (Color::Grey, Marker::Square),
+    }
+}
+
+/// Each approximation's series in its style, in the order to draw them.
+fn styled(series: impl Iterator<Item = (Approximation, Series)>) -> Vec<Series> {
+    let mut series: Vec<_> = series.collect();
+    series.sort_by_key(|(kind, _)| style(*kind).1 == Marker::Cross);
+    let dress = |(kind, series): (Approximation, Series)| {
+        let (color, marker) = style(kind);
+        let series = if marker == Marker::Cross { series.dashed() } else { series };
+        series.label(kind.label()).color(color).marker(marker)
     };
-    series.label(approximation.label()).color(color).marker(marker)
+    series.into_iter().map(dress).collect()
 }
 
 fn values(figures: &[Measurement]) -> impl Iterator<Item = f64> {
     figures.iter().map(|figure| figure.value)
 }
 
-/// Error bars of two standard errors.
+/// Error bars of two standard errors, plus any residual.
 fn margins(figures: &[Measurement]) -> impl Iterator<Item = f64> {
-    figures.iter().map(|figure| 2.0 * figure.standard_error.unwrap_or(0.0))
+    figures.iter().map(|figure| 2.0 * figure.standard_error.unwrap_or(0.0) + figure.residual.unwrap_or(0.0))
 }
 
 fn measured_line(points: impl IntoIterator<Item = (f64, Measurement)>) -> Series {
@@ -105,14 +116,19 @@ pub(super) fn errors(page: &mut Page, results: &StudyResults, last: &Checkpoint)
                 .label("checkpoints"),
         );
     let mut figure = Figure::new([loss]);
-    let (cheap, costly): (Vec<_>, Vec<_>) = measured(results).partition(|kind| kind.is_cheap());
-    for (title, kinds) in [("Whole matrices and blocks", costly), ("Cheap approximations", cheap)] {
+    // Those that drop the coupling between layers lie close together, and need a scale of their own.
+    let (coupled, layered): (Vec<_>, Vec<_>) = measured(results).partition(|kind| {
+        use Approximation::*;
+        matches!(kind, Ggn | MonteCarloFisher | EmpiricalFisher | GgnLowRank)
+    });
+    for (title, kinds) in [("Whole matrices", coupled), ("Blocks, Kronecker factors and diagonals", layered)]
+    {
         let error = |at: &Checkpoint, kind| Some(at.errors.get(kind)?.relative_frobenius);
         let all = results
             .checkpoints
             .iter()
             .flat_map(|at| kinds.iter().filter_map(move |kind| Some(error(at, kind)?.value)));
-        let lines = kinds.iter().map(|kind| styled(along_training(results, |at| error(at, kind)), *kind));
+        let lines = styled(kinds.iter().map(|kind| (*kind, along_training(results, |at| error(at, kind)))));
         if !kinds.is_empty() {
             figure = figure.with(Plot::new(title, epochs(last), fitting(ERROR, all)).with_all(lines));
         }
@@ -202,8 +218,9 @@ pub(super) fn spectra(page: &mut Page, details: &Details) -> Result<()> {
             let count = Scale::symlog("eigenvalues beyond it", 1.0);
             let plot = Plot::new("Estimated eigenvalue counts", Scale::log("magnitude"), count)
                 .with_all(named(tails));
-            let caption = "At the last checkpoint, by stochastic Lanczos quadrature with 4 probes. The bars show the \
-                sampling error alone: the counts also move in steps, since the quadrature has only 24 nodes.";
+            let caption = "At the last checkpoint, by stochastic Lanczos quadrature, down to the least magnitude that it \
+                resolves. An eigenvalue near the magnitude counts in part. The bars are two standard errors, plus \
+                how far the count moved in the last Lanczos steps.";
             (vec![plot], caption)
         }
     };
@@ -266,54 +283,61 @@ pub(super) fn attribution(page: &mut Page, results: &StudyResults, last: &Checkp
     page.figure("attribution", "Where the gap comes from", &figure, &caption)
 }
 
-pub(super) fn diagonals(page: &mut Page, diagonals: &Diagonals) -> Result<()> {
-    let Diagonals { hessian: Some(exact), ggn: Some(ggn), hutchinson, .. } = diagonals else { return Ok(()) };
+pub(super) fn diagonals(
+    page: &mut Page,
+    Diagonals { hessian, ggn, hutchinson, .. }: &Diagonals,
+) -> Result<()> {
+    let Some(exact) = hessian.as_ref().or(ggn.as_ref()) else { return Ok(()) };
+    let across = if hessian.is_some() { "exact diagonal of H" } else { "diagonal of the GGN" };
     let threshold = (1e-3 * largest(exact)).max(1e-200);
-    let against = |title: &str, label: &str| {
-        Plot::new(title, Scale::symlog("exact diagonal of H", threshold), Scale::symlog(label, threshold))
+    let against = |title: &str, up: &str| {
+        Plot::new(title, Scale::symlog(across, threshold), Scale::symlog(up, threshold))
+            .with(Series::diagonal().color(Color::Black).label("equality"))
     };
     // Error bars on every entry would hide each other, so a few are taken evenly from the sorted diagonal.
     let mut order: Vec<usize> = (0..exact.len()).collect();
     order.sort_by(|&i, &j| exact[j].total_cmp(&exact[i]));
-    let shown: Vec<usize> = order.iter().copied().step_by(exact.len().div_ceil(40)).collect();
-    let pick = |values: &Array1<f64>| shown.iter().map(|&index| values[index]).collect::<Vec<_>>();
-    let margin = 2.0 * &hutchinson.standard_error;
-    let covered = (&hutchinson.value - exact)
-        .iter()
-        .zip(&margin)
-        .filter(|(error, margin)| error.abs() <= **margin + 1e-9 * threshold)
-        .count();
-    let panels = [
-        against("The GGN's diagonal", "diagonal of the GGN")
-            .with(Series::points(exact, ggn).label("one parameter")),
-        against(&format!("Hutchinson's, from {}", counted(hutchinson.products, "probe")), "estimate")
-            .with(Series::points(exact, &hutchinson.value).color(Color::Grey).label("one parameter"))
-            .with(
-                Series::points(pick(exact), pick(&hutchinson.value))
-                    .errors(pick(&margin))
-                    .color(Color::Red)
-                    .label("some, with error bars"),
-            ),
+    let shown = order.iter().step_by(exact.len().div_ceil(20).max(1));
+    let pick = |values: &Array1<f64>| shown.clone().map(|&index| values[index]).collect::<Vec<_>>();
+    let (estimate, margin) = (&hutchinson.value, 2.0 * &hutchinson.standard_error);
+    let some = Series::points(pick(exact), pick(estimate)).errors(pick(&margin));
+    let mut panels = vec![
+        against(
+            &format!("Hutchinson's, from {}", counted(hutchinson.products, "probe")),
+            "estimate of H's diagonal",
+        )
+        .with(Series::points(exact, estimate).color(Color::Grey).label("one parameter"))
+        .with(some.color(Color::Red).label("some, with error bars")),
     ];
-    let caption = format!(
-        "At the last checkpoint, on symmetric-log axes. The bars are two standard errors, found from the same probes; \
-         over all the parameters, {:.1}% of them reach the exact value.",
-        100.0 * covered as f64 / exact.len() as f64
-    );
-    let panels = panels.map(|plot| plot.with(Series::diagonal().color(Color::Black).label("equality")));
+    let mut caption =
+        "At the last checkpoint, on symmetric-log axes; points that would overlap are thinned. \
+        The bars are two standard errors, found from the same probes."
+            .to_string();
+    if let (Some(_), Some(ggn)) = (hessian, ggn) {
+        let points = Series::points(exact, ggn).label("one parameter");
+        panels.insert(0, against("The GGN's diagonal", "diagonal of the GGN").with(points));
+        let shortfall = (estimate - exact).abs() - &margin;
+        let covered = shortfall.mapv(|short| f64::from(short <= 1e-9 * threshold)).sum() / exact.len() as f64;
+        caption +=
+            &format!(" Over all the parameters, {:.1}% of them reach the exact value.", 100.0 * covered);
+    }
     page.figure("diagonals", "The diagonals", &Figure::new(panels), &caption)
 }
 
 pub(super) fn costs(page: &mut Page, results: &StudyResults, last: &Checkpoint) -> Result<()> {
     let points = last.errors.iter().zip(last.numbers_stored.values()).map(|((&kind, error), &stored)| {
         let error = [error.relative_frobenius];
-        styled(Series::points([stored as f64], values(&error)).errors(margins(&error)), kind)
+        (kind, Series::points([stored as f64], values(&error)).errors(margins(&error)))
     });
     let scale = fitting(ERROR, last.errors.values().map(|error| error.relative_frobenius.value));
-    let mut figure =
-        Figure::new(
-            [Plot::new("Error against memory", Scale::log("numbers stored"), scale).with_all(points)],
-        );
+    let mut figure = Figure::new([
+        Plot::new("Error against memory", Scale::log("numbers stored"), scale).with_all(styled(points))
+    ]);
+
+    let mut caption =
+        "At the last checkpoint. Memory counts an approximation's factors or one triangle of it, \
+        whichever is less. Markers may coincide; the table has each one's relative errors."
+            .to_string();
 
     let Diagonals { hessian, ggn, errors_by_probes, .. } = &results.details.diagonals;
     let norm = |values: &Array1<f64>| values.fold(0.0, |norm: f64, &value| norm.hypot(value));
@@ -333,8 +357,7 @@ pub(super) fn costs(page: &mut Page, results: &StudyResults, last: &Checkpoint) 
         .with(Series::points(&probes, &errors).color(Color::Red).label("Hutchinson, one draw"))
         .with(Series::horizontal(ggn_error).color(Color::Blue).label("the GGN's diagonal"));
         figure = figure.with(plot);
+        caption += " In theory, m probes leave a squared error of (‖H‖² − ‖d‖²) / m in the diagonal.";
     }
-    let caption = "At the last checkpoint. Memory counts an approximation's factors or one triangle of it, whichever is less. \
-        In theory m probes leave a squared error of (‖H‖² − ‖d‖²) / m in the diagonal. The table's errors are all relative.";
-    page.figure("costs", "Error against cost", &figure, caption)
+    page.figure("costs", "Error against cost", &figure, &caption)
 }

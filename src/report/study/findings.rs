@@ -9,7 +9,7 @@ use crate::report::page::counted;
 
 pub(super) fn findings(results: &StudyResults, last: &Checkpoint) -> Vec<String> {
     let unavailable =
-        last.unavailable.iter().map(|(kind, reason)| format!("The {} is left out ({reason}).", kind.label()));
+        last.unavailable.iter().map(|(kind, reason)| format!("Not measured: {} ({reason}).", kind.label()));
     let main = [gap(results, last), cause(last), cheapest(results, last), Some(negative_curvature(last))];
     main.into_iter().flatten().chain(unavailable).collect()
 }
@@ -17,7 +17,7 @@ pub(super) fn findings(results: &StudyResults, last: &Checkpoint) -> Vec<String>
 fn percent(fraction: Measurement) -> String {
     let standard_error = fraction.standard_error.map(|error| 100.0 * error);
     measurement(Measurement { value: 100.0 * fraction.value, standard_error, ..fraction })
-        .replacen(" ±", "% ±", 1)
+        .replace(" ± ", "%\u{a0}±\u{a0}")
         + "%"
 }
 
@@ -68,24 +68,25 @@ fn cause(last: &Checkpoint) -> Option<String> {
 }
 
 fn cheapest(results: &StudyResults, last: &Checkpoint) -> Option<String> {
-    let cheap = last
-        .errors
-        .iter()
-        .filter(|(kind, _)| kind.is_cheap())
-        .map(|(kind, error)| (kind, error.relative_frobenius));
-    let (kind, error) = cheap.min_by(|a, b| a.1.value.total_cmp(&b.1.value))?;
+    let mut cheap: Vec<_> = last.errors.iter().filter(|(kind, _)| kind.is_cheap()).collect();
+    cheap.sort_by(|a, b| a.1.relative_frobenius.value.total_cmp(&b.1.relative_frobenius.value));
+    let (kind, error) = cheap.first()?;
+    let next = cheap
+        .get(1)
+        .map(|(kind, error)| format!(" Next is {}, at {}.", kind.label(), percent(error.relative_frobenius)));
     Some(format!(
-        "The closest cheap approximation is the {}, with an error of {}. It stores {}, where the Hessian has {}.",
+        "Of the cheap approximations, {} is closest: its error is {}, and it stores {} for the Hessian's {}.{}",
         kind.label(),
-        percent(error),
+        percent(error.relative_frobenius),
         counted(*last.numbers_stored.get(kind)?, "number"),
-        counted(results.parameters * (results.parameters + 1) / 2, "distinct value")
+        counted(results.parameters * (results.parameters + 1) / 2, "distinct value"),
+        next.unwrap_or_default()
     ))
 }
 
 fn negative_curvature(last: &Checkpoint) -> String {
-    let [least, greatest] =
-        [last.hessian.least_eigenvalue, last.hessian.greatest_eigenvalue].map(measurement);
+    let [least, greatest] = [last.hessian.least_eigenvalue, last.hessian.greatest_eigenvalue]
+        .map(|end| measurement(end).replace('-', "−"));
     let range = format!("The Hessian's eigenvalues run from {least} to {greatest}.");
     match last
         .hessian

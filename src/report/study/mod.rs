@@ -19,7 +19,7 @@ pub fn study_report(results: &StudyResults, provenance: &Provenance) -> Result<V
     let size = [(results.parameters, "parameter"), (results.rows, "row"), (results.outputs, "output")];
     let method = if results.matrix_free {
         "The model is past the dense limit, so the figures are estimated from products: ± gives one standard error, \
-         and a hollow marker has a bar of two."
+         an error bar two, and ≈ marks the result of an iteration."
     } else {
         "The matrices are dense, so every figure is exact unless it is marked as an estimate."
     };
@@ -78,14 +78,21 @@ fn measured(results: &StudyResults) -> impl Iterator<Item = Approximation> + '_ 
     Approximation::ALL.into_iter().filter(is_measured)
 }
 
-/// Three digits, with the standard error if there is one, or after "≈" if it comes from an iteration.
+/// Three digits if it is exact, with its standard error if it is sampled, and after "≈" if it is iterated.
 fn measurement(figure: Measurement) -> String {
     let value = significant(figure.value, 3);
     match (figure.standard_error, figure.residual) {
+        (Some(error), _) if (1e-5..1e5).contains(&error) => {
+            let decimals = (1.0 - error.log10().floor()).max(0.0) as usize;
+            format!("{:.decimals$} ± {error:.decimals$}", figure.value)
+        }
         (Some(error), _) => format!("{value} ± {}", significant(error, 2)),
-        (None, Some(_)) if !figure.converged => format!("≈ {value} (not converged)"),
-        (None, Some(_)) => format!("≈ {value}"),
-        (None, None) => value,
+        (None, Some(residual)) if !figure.converged && residual > 1e-3 * figure.value.abs() => {
+            format!("≈ {value} (residual {})", significant(residual, 2))
+        }
+        (None, Some(_)) if figure.value != 0.0 => format!("≈ {value}"),
+        (None, _) if !figure.converged => format!("{value} (not converged)"),
+        (None, _) => value,
     }
 }
 
