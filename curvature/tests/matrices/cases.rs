@@ -9,6 +9,7 @@ use ad_core::{Layout, Params, Var, concatenate, custom_jvp, einsum, grad, scope,
 use curvature::nn::{Attention, Conv2d, avg_pool2d, conv2d, layer_norm, max_pool2d, self_attention};
 use curvature::{Activation, Loss, Mlp, Model, Point, Problem, Reduction};
 
+use crate::generate::architecture;
 use crate::oracle::Oracle;
 
 #[derive(Clone)]
@@ -266,7 +267,12 @@ fn all() -> Vec<Case> {
         conv,
         Case::new("attention", transformer(), Loss::Logistic, &[3, 4, 3]),
     ];
-    let shared = SHARED.iter().flat_map(build).chain(layers).map(|case| Case { shared: true, ..case });
+    let random = (0..30).map(|seed| {
+        let width = 1 + seed as usize % 3;
+        Case::new(&format!("random {seed}"), architecture(seed, width), Loss::Logistic, &[3, width])
+    });
+    let shared =
+        SHARED.iter().flat_map(build).chain(layers).chain(random).map(|case| Case { shared: true, ..case });
     perceptrons().into_iter().chain(UNSHARED.iter().flat_map(build)).chain(shared).collect()
 }
 

@@ -3,6 +3,7 @@
 mod bad_input;
 mod cases;
 mod exact;
+mod generate;
 mod known;
 mod oracle;
 mod peers;
