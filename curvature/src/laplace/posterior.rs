@@ -9,6 +9,7 @@ use ad_core::random::{Rng, normal};
 use ad_core::{LinearOperator, validate};
 
 use super::hyperparameters::{Fit, require_noise};
+use super::linearised::Plans;
 use super::precision::{Precision, Root};
 use super::structure::LossCurvature;
 use super::{Hyperparameters, Predictive, Structure, Tune, linearised};
@@ -23,6 +24,7 @@ use crate::{Curvature, Loss, Point, Result};
 pub struct Laplace {
     pub(super) point: Point,
     pub(super) precision: Precision,
+    pub(super) plans: Plans,
     fit: Fit,
 }
 
@@ -58,14 +60,19 @@ impl Laplace {
             square: params.dot(params),
             observations: problem.total_weight() * problem.outputs() as f64,
         };
-        Ok(Self { point: point.clone(), precision: Precision::new(curvature, hyperparameters)?, fit })
+        Ok(Self {
+            point: point.clone(),
+            precision: Precision::new(curvature, hyperparameters)?,
+            plans: Plans::default(),
+            fit,
+        })
     }
 
     /// The same curvature with other hyperparameters. Only a dense block has to be factorised again.
     pub fn with(&self, hyperparameters: impl Into<Hyperparameters>) -> Result<Self> {
         let hyperparameters = hyperparameters.into().validate(self.point.problem().loss())?;
         let precision = Precision::new(self.precision.curvature.clone(), hyperparameters)?;
-        Ok(Self { point: self.point.clone(), precision, fit: self.fit })
+        Ok(Self { point: self.point.clone(), precision, plans: Plans::default(), fit: self.fit })
     }
 
     /// The same curvature with the hyperparameters that maximise [`log_evidence`](Self::log_evidence) at this θ.
@@ -121,9 +128,7 @@ impl Laplace {
     /// Kronecker or low-rank structure works from each layer's two factors, in place of the Jacobian.
     pub fn predict<D: RemoveAxis>(&self, inputs: &ArrayRef<f64, D>) -> Result<Predictive> {
         let (problem, inputs) = (self.point.problem(), data("inputs", inputs)?);
-        let mean = problem.model().predict(self.mean(), &inputs)?;
-        validate::shape("the model's outputs", mean.shape(), &[mean.nrows(), problem.outputs()])?;
-        let covariance = linearised::covariances(self, &inputs)?;
+        let (mean, covariance) = linearised::moments(self, &inputs)?;
         let (loss, noise_variance) = (problem.loss().clone(), self.hyperparameters().noise_variance);
         Ok(Predictive { mean, covariance, loss, noise_variance })
     }

@@ -51,6 +51,21 @@ fn sampled_softmax_probabilities_use_the_covariance_between_outputs() {
 }
 
 #[test]
+fn a_second_prediction_uses_its_own_inputs() {
+    let ((problem, params), rng) = (network(Loss::Softmax), &mut seeded(9));
+    for structure in [Structure::Dense, Structure::Kfac] {
+        let laplace = Laplace::new(&problem.at(&params).unwrap().ggn(), structure, 1.0).unwrap();
+        for rows in [4, 4, 1, 7, 4] {
+            let new = normal((rows, 3), rng);
+            let (found, fresh) =
+                (laplace.predict(&new).unwrap(), laplace.with(1.0).unwrap().predict(&new).unwrap());
+            assert_eq!(found.covariance(), fresh.covariance());
+            assert_close(found.mean(), &problem.model().predict(&params, &new).unwrap(), 1e-14);
+        }
+    }
+}
+
+#[test]
 fn a_prediction_that_does_not_suit_the_loss_is_refused() {
     let [regression, classification] = [Loss::Squared, Loss::Softmax].map(|loss| {
         let (problem, params) = network(loss);
