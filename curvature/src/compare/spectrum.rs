@@ -34,17 +34,26 @@ fn iterated(pairs: &Eigenpairs, index: usize) -> Measurement {
     Measurement { residual, converged, ..Measurement::exact(pairs.values[index]) }
 }
 
+/// Each end is judged by its own residual, since one often converges long before the other.
+fn iterated_ends(pairs: &Eigenpairs, limits: LanczosOptions) -> Extremes {
+    let bound = limits.tolerance * pairs.values[1].max(-pairs.values[0]);
+    let [least, greatest] = [0, 1].map(|end| Measurement {
+        converged: pairs.converged || (pairs.products > 2 && pairs.residuals[end] <= bound),
+        ..iterated(pairs, end)
+    });
+    Extremes { least, greatest }
+}
+
 pub(super) fn extremes(matrix: &Matrix, options: &CompareOptions) -> Result<Extremes> {
     let rng = &mut seeded(options.seed);
     let Some(dense) = &matrix.dense else {
-        let pairs = extreme_eigenvalues(matrix, options.lanczos, rng)?;
-        return Ok(Extremes { least: iterated(&pairs, 0), greatest: iterated(&pairs, 1) });
+        return Ok(iterated_ends(&extreme_eigenvalues(matrix, options.lanczos, rng)?, options.lanczos));
     };
     let pairs = extreme_eigenvalues(dense, to_rounding(dense.nrows()), rng)?;
     match matrix.dense_for(EIGENVALUE_CUBES, options) {
         _ if pairs.converged => Ok(ends(&pairs.values)),
         Some(dense) => Ok(ends(&symmetric_eigenvalues(dense)?)),
-        None => Ok(Extremes { least: iterated(&pairs, 0), greatest: iterated(&pairs, 1) }),
+        None => Ok(iterated_ends(&pairs, options.lanczos)),
     }
 }
 

@@ -12,6 +12,9 @@ use super::probes::products;
 use super::statistics::norm;
 use crate::{Error, Result};
 
+/// The width of the block in a first attempt: the least that shows whether an eigenvalue is repeated.
+const NARROW: usize = 2;
+
 /// Which eigenvalues to find.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum End {
@@ -29,7 +32,8 @@ pub enum End {
 pub struct LanczosOptions {
     /// Converged when each ‖A v − λ v‖ is at most this fraction of ‖A‖₂. The default is 10⁻⁸.
     pub tolerance: f64,
-    /// The most steps. Each takes one product for each eigenpair that is wanted from an end. The default is 300.
+    /// The most products for each eigenpair that is wanted from an end. Tied eigenvalues start a second run with
+    /// the same limit. The default is 300.
     pub max_steps: usize,
 }
 
@@ -63,8 +67,8 @@ impl Eigenpairs {
 
 /// The `count` eigenpairs at one end of the spectrum.
 ///
-/// The basis is fully reorthogonalised, and grows by `count` vectors a step, so a repeated eigenvalue is found as
-/// often as it occurs. Running out of steps is not an error: see [`Eigenpairs::converged`].
+/// The basis is fully reorthogonalised. It grows by blocks of vectors, so a repeated eigenvalue is found as often
+/// as it occurs. Running out of steps is not an error: see [`Eigenpairs::converged`].
 ///
 /// ```
 /// use curvature::ad_core::{operator::Diagonal, random::seeded};
@@ -83,7 +87,24 @@ pub fn lanczos(
     options: LanczosOptions,
     rng: &mut impl Rng,
 ) -> Result<Eigenpairs> {
-    iterate(operator, Wanted::End(count, end), options, rng)
+    let wanted = Wanted::End(count, end);
+    if count <= NARROW || options.tolerance > 1e-6 || options.max_steps < 16 {
+        return iterate(operator, wanted, count, options, rng);
+    }
+    // A narrow block takes fewer products, but finds no more copies of an eigenvalue than its width. A further
+    // copy would push the last value out, so a tie before that one calls for the full width.
+    let max_steps = options.max_steps.saturating_mul(count) / NARROW;
+    let narrow = iterate(operator, wanted, NARROW, LanczosOptions { max_steps, ..options }, rng)?;
+    let tie = (1e3 * options.tolerance).max(1e-10)
+        * narrow.values.fold(0.0, |largest, x| x.abs().max(largest))
+        + 1e3 * narrow.residuals.fold(0.0, |largest, x| x.max(largest));
+    let key = |i: usize| if end == End::Magnitude { narrow.values[i].abs() } else { narrow.values[i] };
+    let tied = (1..count - 1).any(|i| (key(i) - key(i - 1)).abs() <= tie);
+    if !tied || !narrow.converged {
+        return Ok(narrow);
+    }
+    let full = iterate(operator, wanted, count, options, rng)?;
+    Ok(Eigenpairs { products: narrow.products + full.products, ..full })
 }
 
 /// The least and the greatest eigenpair, in that order, from one Lanczos iteration.
@@ -92,7 +113,7 @@ pub fn extreme_eigenvalues(
     options: LanczosOptions,
     rng: &mut impl Rng,
 ) -> Result<Eigenpairs> {
-    iterate(operator, Wanted::BothEnds, options, rng)
+    iterate(operator, Wanted::BothEnds, 1, options, rng)
 }
 
 #[derive(Clone, Copy)]
@@ -102,7 +123,7 @@ enum Wanted {
 }
 
 impl Wanted {
-    /// The size of a block, and the number of pairs to return.
+    /// The number of pairs from one end, and in all.
     fn sizes(self) -> (usize, usize) {
         match self {
             Self::End(count, _) => (count, count),
@@ -140,12 +161,13 @@ impl Wanted {
 fn iterate(
     operator: &dyn LinearOperator,
     wanted: Wanted,
+    block: usize,
     options: LanczosOptions,
     rng: &mut dyn Rng,
 ) -> Result<Eigenpairs> {
-    let (dim, (block, count)) = (operator.dim(), wanted.sizes());
+    let (dim, (side, count)) = (operator.dim(), wanted.sizes());
     validate::non_negative("tolerance", options.tolerance)?;
-    if block == 0 || block > dim {
+    if side == 0 || side > dim {
         return Err(Error::invalid(
             "count",
             format!("asks for {count} eigenpairs of a matrix with {dim} rows"),
@@ -155,7 +177,7 @@ fn iterate(
         return Err(Error::invalid("max_steps", "must be at least 1"));
     }
     // Restarting slows convergence, so the basis takes up to 128 MiB before it does.
-    let capacity = ((1 << 24) / dim).clamp((4 * block).max(24), (10 * block).max(64));
+    let capacity = ((1 << 24) / dim).clamp((4 * side).max(24), (10 * side).max(64));
     let capacity = capacity.min(block.saturating_mul(options.max_steps));
     if dim <= capacity {
         return from_dense(operator, wanted);
@@ -167,6 +189,9 @@ fn iterate(
         let image = products(operator, &krylov.extend(rng)?)?;
         krylov.absorb(image)?;
         steps += 1;
+        if krylov.len() < side {
+            continue;
+        }
 
         let ritz = krylov.ritz(krylov.len())?;
         spectral_norm = ritz.values.fold(spectral_norm, |largest, x| x.abs().max(largest));

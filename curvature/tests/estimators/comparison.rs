@@ -222,3 +222,12 @@ fn a_singular_matrix_has_no_converged_step() {
     let gap = Reference::new(&a, options).unwrap().compare(&Array2::<f64>::ones((ROWS, ROWS))).unwrap();
     assert!(gap.relative_frobenius.is_exact() && !gap.newton_step.unwrap().relative_error.converged);
 }
+
+#[test]
+fn each_end_of_the_spectrum_converges_on_its_own() {
+    let a = Diagonal::new(spectrum(5000, |i| if i == 0.0 { 3.0 } else { i / 5000.0 })).unwrap();
+    let lanczos = LanczosOptions { tolerance: 1e-8, max_steps: 30 };
+    let options = CompareOptions { method: Method::Estimated, lanczos, ..Default::default() };
+    let Extremes { least, greatest } = Reference::new(&a, options).unwrap().extremes().unwrap();
+    assert!(greatest.converged && !least.converged);
+}

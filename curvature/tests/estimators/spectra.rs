@@ -156,3 +156,16 @@ fn bad_requests_are_refused() {
     assert_refused(density.density(&array![1.0], 0.0), "width");
     assert_refused(density.trace_of(|x| (-x).ln()), "NaN");
 }
+
+#[test]
+fn distinct_eigenvalues_take_fewer_products_than_a_full_block() {
+    let a = Diagonal::new(spectrum(3000, |i| (1.0 + i).powf(-0.3))).unwrap();
+    let run = |tolerance| {
+        lanczos(&a, 5, End::Largest, LanczosOptions { tolerance, ..Default::default() }, &mut seeded(0))
+            .unwrap()
+    };
+    let (narrow, full) = (run(1e-6), run(1.001e-6));
+    println!("{} products against {}", narrow.products, full.products);
+    assert!(narrow.converged && 4 * narrow.products < 3 * full.products);
+    assert!(norm(&(narrow.values - spectrum(5, |i| (1.0 + i).powf(-0.3)))) < 1e-9);
+}
