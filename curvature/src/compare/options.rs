@@ -24,7 +24,7 @@ pub enum Metric {
     TopEigenpairs,
     /// How much negative curvature each matrix has.
     NegativeCurvature,
-    /// The error and angle of the damped Newton step for [`CompareOptions::gradient`].
+    /// The error and angle of the damped Newton step for [`gradient`](field@CompareOptions::gradient).
     NewtonStep,
 }
 
