@@ -83,3 +83,13 @@ fn past_the_cache_budget_tiles_are_recomputed() {
         assert_relative_eq!(found, expected, epsilon = 1e-13, max_relative = 1e-10);
     }
 }
+
+#[test]
+fn working_memory_does_not_grow_with_the_rows_when_a_short_axis_could_be_cut() {
+    let _alone = alone();
+    let (rows, w) = (normal((1, 200_000), &mut seeded(3)).into_shared(), normal((128, 1), &mut seeded(4)));
+    let f = Function::trace([128, 1], |w| (w * Var::shared(rows)).tanh().softmax(1).square().sum()).unwrap();
+    let (_, peak) = peak_of(|| f.hvp(&w, &w).unwrap());
+    // Less than one whole row of an intermediate array for each thread.
+    assert!(peak < 8 * 200_000 * rayon::current_num_threads(), "{peak} bytes");
+}
