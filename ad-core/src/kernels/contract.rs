@@ -25,6 +25,9 @@ pub(super) struct Product {
 /// Up to this many multiply-adds for each sample, vectors across samples beat a matrix product for each.
 const SMALL_PRODUCT: usize = 1 << 17;
 
+/// So few multiply-adds take less time than a call to the matrix library.
+const FEW_TERMS: usize = 32;
+
 pub(super) fn kernel(
     labels: &Labels,
     args: &[Strides],
@@ -57,7 +60,8 @@ pub(super) fn kernel(
     outer.0.truncate(outer.0.len() - usize::from(samples.is_some()));
     outer.0.extend(rows.0.into_iter().chain(columns.0));
     let product = Product { outer, summed, m, n, k };
-    match samples {
+    let few = m.length * n.length * k.length <= FEW_TERMS;
+    match samples.or(few.then_some(Loop::ONCE)) {
         Some(samples) => Box::new(Lanes { product, samples: samples.length }),
         None => {
             Box::new(Matrices { symmetric: operands == Operands::Same && product.is_symmetric(), product })

@@ -1,7 +1,7 @@
 //! The value of each element-wise primitive, over one block.
 
 use super::blocks::Rows;
-use super::{math, special};
+use super::{inlined, math, special};
 use crate::ops::{Binary, Unary};
 
 // Macros and not closures, because an expression is vectorised only if it is inlined into its loop.
@@ -160,10 +160,4 @@ unsafe fn row_of<const A: usize, const B: usize>(
         // The last eight may overlap those before them, which are then written twice with the same values.
         eight(len - 8);
     }
-}
-
-/// A closure can be marked for inlining only where it is an argument.
-#[inline(always)]
-fn inlined<F>(closure: F) -> F {
-    closure
 }

@@ -10,7 +10,8 @@ use crate::Result;
 use crate::linalg::cholesky::{
     factor_in_place, inverse_into, solve_lower_in_place, solve_lower_transposed_in_place,
 };
-use crate::linalg::symmetry::for_lower;
+use crate::linalg::mirror::for_pairs;
+use crate::linalg::symmetry::average_pairs;
 use crate::ops::Triangular;
 
 /// The matrix on the first two axes of an array.
@@ -29,20 +30,14 @@ type MatrixFunction = fn(MatRef<f64>, MatMut<f64>) -> Result<()>;
 pub(super) fn cholesky(a: MatRef<f64>, output: MatMut<f64>) -> Result<()> {
     // Factorised with contiguous columns, in what is the output's upper triangle, and then moved across.
     let mut work = output.transpose_mut();
-    let (n, mut poison) = (a.nrows(), 0.0);
-    let mut fill = |i: usize, j: usize| {
-        work[(i, j)] = 0.5 * a[(i, j)] + 0.5 * a[(j, i)];
-        poison = if work[(i, j)].is_finite() { poison } else { f64::NAN };
-    };
-    for_lower(n, &mut fill);
-    (0..n).for_each(|i| fill(i, i));
-    if poison.is_nan() {
+    work.copy_from(if a.row_stride() == 1 { a } else { a.transpose() });
+    average_pairs(work.rb_mut());
+    match factor_in_place(work.rb_mut()) {
+        Ok(()) => for_pairs(work, &|above, below, _| *above = std::mem::take(below)),
         // Passed on, so that the error names the operation that made it.
-        work.fill(poison);
-        return Ok(());
+        Err(_) if !a.is_all_finite() => work.fill(f64::NAN),
+        Err(error) => return Err(error),
     }
-    factor_in_place(work.rb_mut())?;
-    for_lower(n, |i, j| work[(j, i)] = std::mem::replace(&mut work[(i, j)], 0.0));
     Ok(())
 }
 

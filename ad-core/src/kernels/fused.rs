@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::blocks::{Blocks, Reader, Rows};
 use super::elementwise;
-use super::{Kernel, Strides, vectorised};
+use super::{Kernel, Strides, inlined, vectorised};
 use crate::Result;
 use crate::ops::{Binary, Op, Unary};
 
@@ -128,11 +128,14 @@ impl Fused {
                     Action::Binary(op, [a, b]) => {
                         let by_rows = len > 1 && (matches!(a, Slot::Rows(_)) || matches!(b, Slot::Rows(_)));
                         let width = if by_rows { self.blocks.width.min(len) } else { len };
-                        let rows = |slot: Slot| match slot {
-                            Slot::Number(_) => Rows { first: pointer(slot), step: 0, repeats: true },
-                            Slot::Rows(operand) => self.reader(operand).rows(pointer(slot), start, width),
-                            _ => Rows { first: pointer(slot), step: width, repeats: false },
-                        };
+                        let rows = inlined(
+                            #[inline(always)]
+                            |slot: Slot| match slot {
+                                Slot::Number(_) => Rows { first: pointer(slot), step: 0, repeats: true },
+                                Slot::Rows(operand) => self.reader(operand).rows(pointer(slot), start, width),
+                                _ => Rows { first: pointer(slot), step: width, repeats: false },
+                            },
+                        );
                         elementwise::binary(*op, [rows(*a), rows(*b)], width, output);
                     }
                 }

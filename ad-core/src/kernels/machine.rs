@@ -29,9 +29,25 @@ pub(crate) enum Space {
 /// In tile t, an operand starts `offset + t * step` entries into its space.
 #[derive(Clone, Copy)]
 pub(crate) struct Address {
-    pub space: Space,
-    pub offset: usize,
-    pub step: usize,
+    /// The space's position in a run's table of spaces.
+    space: usize,
+    offset: usize,
+    step: usize,
+}
+
+impl Address {
+    /// `counts` are those of the program's inputs and outputs.
+    pub fn new(space: Space, offset: usize, step: usize, [inputs, outputs]: [usize; 2]) -> Self {
+        let space = match space {
+            Space::Scratch => 0,
+            Space::Arena => 1,
+            Space::Scalars => 2,
+            Space::Input(index) => 3 + index as usize,
+            Space::Output(index) => 3 + inputs + index as usize,
+            Space::Constant(index) => 3 + inputs + outputs + index as usize,
+        };
+        Self { space, offset, step }
+    }
 }
 
 pub(crate) struct Instruction {
@@ -67,6 +83,8 @@ pub(crate) struct Stage {
     /// In scratch memory, the kernels' workspace follows the tile's buffers.
     workspace: usize,
     scratch: usize,
+    /// The most that one instruction has.
+    operands: usize,
     settled: bool,
 }
 
@@ -80,32 +98,14 @@ pub(crate) struct Program {
 }
 
 /// The memory of one run.
-struct Memory<'a> {
-    program: &'a Program,
-    arena: *mut f64,
+struct Memory {
+    /// The start of each space, in the order of [`Address::new`]. Scratch memory is each thread's own.
+    spaces: SmallVec<[*mut f64; 16]>,
     primed: bool,
-    inputs: SmallVec<[*const f64; 4]>,
-    outputs: SmallVec<[*mut f64; 4]>,
 }
 
 // SAFETY: tiles that run at once write disjoint parts of this memory, and totals are updated in turn.
-unsafe impl Sync for Memory<'_> {}
-
-impl Memory<'_> {
-    #[inline]
-    fn resolve(&self, address: &Address, tile: usize, scratch: *mut f64) -> *mut f64 {
-        let start = match address.space {
-            Space::Arena => self.arena,
-            Space::Scratch => scratch,
-            Space::Output(index) => self.outputs[index as usize],
-            // These three are only ever read.
-            Space::Scalars => self.program.scalars.as_ptr().cast_mut(),
-            Space::Input(index) => self.inputs[index as usize].cast_mut(),
-            Space::Constant(index) => self.program.constants[index as usize].as_ptr().cast_mut(),
-        };
-        start.wrapping_add(address.offset + tile * address.step)
-    }
-}
+unsafe impl Sync for Memory {}
 
 impl Stage {
     pub fn new(
@@ -120,26 +120,31 @@ impl Stage {
         let scratch =
             workspace.saturating_add(instructions().map(|step| step.kernel.workspace()).max().unwrap_or(0));
         let settled = instructions().all(|step| step.settled);
-        Self { tiles, cost, variants, totals, workspace, scratch, settled }
+        let operands = instructions().map(|step| step.operands.len()).max().unwrap_or(0);
+        Self { tiles, cost, variants, totals, workspace, scratch, operands, settled }
     }
 
     fn run_tile(&self, memory: &Memory, tile: usize, wait_for_turn: &dyn Fn()) -> Result<()> {
         let instructions = &self.variants[if tile + 1 == self.tiles { self.variants.len() - 1 } else { 0 }];
         with_scratch(self.scratch, |scratch| {
-            let mut operands = SmallVec::<[*mut f64; 32]>::new();
+            let mut spaces = memory.spaces.clone();
+            spaces[0] = scratch;
+            let spaces = spaces.as_slice();
+            let resolve =
+                |at: &Address, tile: usize| spaces[at.space].wrapping_add(at.offset + tile * at.step);
+            let mut operands = SmallVec::<[_; 32]>::from_elem(std::ptr::null_mut(), self.operands + 1);
+            let operands = operands.as_mut_slice();
             for instruction in instructions.iter().filter(|step| !(step.settled && memory.primed)) {
-                operands.clear();
-                operands.extend(
-                    instruction.operands.iter().map(|address| memory.resolve(address, tile, scratch)),
-                );
-                operands.push(scratch.wrapping_add(self.workspace));
+                let count = instruction.operands.len();
+                operands.iter_mut().zip(&instruction.operands).for_each(|(to, at)| *to = resolve(at, tile));
+                operands[count] = scratch.wrapping_add(self.workspace);
+                let operands = &operands[..=count];
                 // SAFETY: the planner placed these operands for this kernel, in spaces of the sizes it asked for.
-                unsafe { instruction.kernel.run(&operands)? };
+                unsafe { instruction.kernel.run(operands)? };
             }
             wait_for_turn();
             for total in self.totals.iter().filter(|total| !(total.settled && memory.primed)) {
-                let [from, to] =
-                    [&total.partial, &total.total].map(|address| memory.resolve(address, 0, scratch));
+                let [from, to] = [&total.partial, &total.total].map(|address| resolve(address, 0));
                 // SAFETY: both have the total's length, and it is this tile's turn.
                 unsafe { if tile == 0 { &total.first } else { &total.later }.apply(from, to) };
             }
@@ -190,13 +195,13 @@ impl Program {
         let inputs: SmallVec<[_; 4]> = inputs.iter().map(|input| input.as_standard_layout()).collect();
         let output = |shape: &Shape| ArrayD::from_shape_vec(shape.as_slice(), zeroed(shape.iter().product()));
         let mut outputs: Vec<ArrayD<f64>> = self.outputs.iter().flat_map(output).collect();
-        let memory = Memory {
-            program: self,
-            arena: arena.start(),
-            primed: arena.primed,
-            inputs: inputs.iter().map(|input| input.as_ptr()).collect(),
-            outputs: outputs.iter_mut().map(|output| output.as_mut_ptr()).collect(),
-        };
+        // Scalars, inputs and constants are only ever read.
+        let spaces = [std::ptr::null_mut(), arena.start(), self.scalars.as_ptr().cast_mut()]
+            .into_iter()
+            .chain(inputs.iter().map(|input| input.as_ptr().cast_mut()))
+            .chain(outputs.iter_mut().map(|output| output.as_mut_ptr()))
+            .chain(self.constants.iter().map(|constant| constant.as_ptr().cast_mut()));
+        let memory = Memory { spaces: spaces.collect(), primed: arena.primed };
         self.stages
             .iter()
             .filter(|stage| !(stage.settled && memory.primed))

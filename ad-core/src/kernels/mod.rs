@@ -70,3 +70,9 @@ pub(crate) fn choose(op: &Op, args: &[Strides], output: &Strides, operands: Oper
 pub(crate) fn vectorised<R>(body: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(body)
 }
+
+/// A closure can be marked for inlining only where it is an argument.
+#[inline(always)]
+fn inlined<F>(closure: F) -> F {
+    closure
+}

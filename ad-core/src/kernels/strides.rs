@@ -156,7 +156,23 @@ impl<const N: usize> Loops<N> {
 
     /// The offsets of every visit.
     #[inline(always)]
-    pub fn iter(&self) -> impl Iterator<Item = [usize; N]> {
-        (0..self.count()).map(|index| self.offsets(index))
+    pub fn iter(&self) -> Visits<'_, N> {
+        Visits { loops: self, remaining: 0..self.count() }
+    }
+}
+
+/// A type of its own so that stepping is inlined, and a kernel's vectors stay in registers.
+pub(super) struct Visits<'a, const N: usize> {
+    loops: &'a Loops<N>,
+    remaining: std::ops::Range<usize>,
+}
+
+impl<const N: usize> Iterator for Visits<'_, N> {
+    type Item = [usize; N];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let index = self.remaining.next()?;
+        Some(if index == 0 { [0; N] } else { self.loops.offsets(index) })
     }
 }

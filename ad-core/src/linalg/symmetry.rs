@@ -1,7 +1,10 @@
 //! Checking, and restoring, the symmetry of a matrix.
 
+use faer::MatMut;
 use ndarray::{Array2, ArrayRef2};
 
+use super::mirror::for_pairs;
+use super::view::as_faer_mut;
 use crate::{Error, Result, validate};
 
 /// Rounding leaves far less asymmetry than this, relative to the largest entry, and a mistake far more.
@@ -30,11 +33,15 @@ pub fn require_symmetric(name: &str, a: &ArrayRef2<f64>) -> Result<()> {
 pub fn symmetrize(mut a: Array2<f64>) -> Result<Array2<f64>> {
     require_square("matrix", &a)?;
     validate::finite("matrix", &a)?;
-    for_lower(a.nrows(), |i, j| {
-        let mean = f64::midpoint(a[[i, j]], a[[j, i]]);
-        (a[[i, j]], a[[j, i]]) = (mean, mean);
-    });
+    average_pairs(as_faer_mut(&mut a));
     Ok(a)
+}
+
+pub(crate) fn average_pairs(a: MatMut<f64>) {
+    for_pairs(a, &|above, below, _| {
+        *above = 0.5 * *above + 0.5 * *below;
+        *below = *above;
+    });
 }
 
 pub(crate) fn require_square(name: &str, a: &ArrayRef2<f64>) -> Result<()> {
@@ -49,8 +56,8 @@ pub(super) fn largest_magnitude(a: &ArrayRef2<f64>) -> f64 {
 }
 
 /// Visits each (i, j) with j < i, tile by tile, so that both an entry and its mirror image are in cache.
-pub(crate) fn for_lower(n: usize, mut visit: impl FnMut(usize, usize)) {
-    const TILE: usize = 32;
+fn for_lower(n: usize, mut visit: impl FnMut(usize, usize)) {
+    const TILE: usize = 8;
     for top in (0..n).step_by(TILE) {
         for left in (0..=top).step_by(TILE) {
             for i in top..n.min(top + TILE) {

@@ -70,6 +70,7 @@ const CASES: &[fn(Var) -> Var] = &[
     |x| (Var::eye(x.dim(0)) + 0.1).solve_lower(x.exp()),
     |x| positive_definite(x).solve_spd(x) * positive_definite(x).solve_spd(x.t().at(1)).insert_axis(1),
     |x| positive_definite(x).logdet_spd(),
+    |x| positive_definite(x).whitened_gram(x.exp()),
     |x| grad(|a| a.logdet_spd(), positive_definite(x)),
     |x| vmap(|row| (row.diag() + 0.1 * x.sum()).solve_spd(x.at(0)) * (row.diag() + 0.3).logdet_spd(), x),
     |x| custom_jvp([x, x.at(0)], |[a, b]| (a * b).stop_gradient(), |[a, b], _, [da, db]| da * b + a * db),

@@ -1,6 +1,6 @@
 //! Solving with a lower triangular matrix.
 
-use super::{Batch, Call, Primitive, Tie, broadcast_tie, size, sum_of};
+use super::{Batch, Call, Custom, Primitive, Tie, broadcast_tie, size, sum_of};
 use crate::tape::{Shape, Var, operation, record, shape_error};
 
 /// Arguments `[L, b]` of shapes [n, n, r…] and [n, r…], where L may broadcast along any r.
@@ -77,5 +77,27 @@ impl Var {
     #[track_caller]
     pub fn solve_lower_transposed(self, b: Var) -> Self {
         operation("solve_lower_transposed", || Triangular::SolveTransposed.checked(self, b))
+    }
+
+    /// A Aᵀ for A = L⁻¹ B, the Gram matrix of whitened columns.
+    ///
+    /// It has the value of `l.solve_lower(b)` times its transpose. Its gradient takes one product over B's columns,
+    /// where going through A takes two and a solve.
+    #[track_caller]
+    pub fn whitened_gram(self, b: Var) -> Self {
+        operation("whitened_gram", || {
+            if b.ndim() != 2 {
+                return shape_error("whitened_gram", format!("shape {:?} is not a matrix's", b.dims()));
+            }
+            let a = self.solve_lower(b);
+            // Ġ = T + Tᵀ, with T = L⁻¹(Ḃ Aᵀ − L̇ G).
+            Custom::record(a.matmul(a.t()), &[self, b], |args, gram, tangents| {
+                let (factor, a) = (args[0], args[0].solve_lower(args[1]));
+                let terms =
+                    [tangents[1].map(|t| t.matmul(a.t())), tangents[0].map(|t| (-t.tril()).matmul(gram))];
+                let half = factor.solve_lower(sum_of(terms)?);
+                Some(half + half.t())
+            })
+        })
     }
 }

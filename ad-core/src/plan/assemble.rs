@@ -69,6 +69,8 @@ impl Allocator {
 struct Assembler<'a> {
     buffers: &'a [Buffer],
     offsets: Vec<usize>,
+    /// Of the graph's inputs and outputs.
+    counts: [usize; 2],
 }
 
 impl Assembler<'_> {
@@ -111,7 +113,7 @@ impl Assembler<'_> {
             Home::Whole => (Space::Arena, step),
             Home::Kept(tiles) => (Space::Arena, if tiles == 1 { 0 } else { padded(buffer.len) }),
         };
-        Address { space, offset: self.offsets[id as usize].saturating_add(offset), step }
+        Address::new(space, self.offsets[id as usize].saturating_add(offset), step, self.counts)
     }
 
     fn kernel(&self, work: &Work) -> Box<dyn Kernel> {
@@ -176,7 +178,11 @@ impl Assembler<'_> {
 
 pub(super) fn assemble(graph: &Graph, draft: Draft) -> Program {
     let Draft { buffers, stages, constants, scalars } = draft;
-    let mut assembler = Assembler { buffers: &buffers, offsets: vec![0; buffers.len()] };
+    let mut assembler = Assembler {
+        buffers: &buffers,
+        offsets: vec![0; buffers.len()],
+        counts: [graph.inputs.len(), graph.outputs.len()],
+    };
     let arena = assembler.place_shared(&stages);
     let busy = stages.into_iter().filter(|stage| !stage.variants[0].is_empty());
     Program {

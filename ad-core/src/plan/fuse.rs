@@ -9,6 +9,9 @@ use rustc_hash::FxHashMap;
 use super::draft::{Buffer, BufferId, Home, Member, Place, Source, Task, Work};
 use crate::ops::Op;
 
+/// An open group keeps its inputs alive, so one that reads more than this is closed.
+const MOST_WAITING_ENTRIES: usize = 1 << 18;
+
 /// A group's size, and whether it is settled.
 type Key = (usize, bool);
 
@@ -115,6 +118,10 @@ impl Fuser {
         let args = args.iter().map(source).collect();
         self.pending.insert(output.buffer, (key, group.members.len() as u32));
         group.members.push(Member { op, args, output });
+        let full = group.inputs.len() * key.0 > MOST_WAITING_ENTRIES && group.inputs.len() >= 8;
         self.open.insert(key, group);
+        if full {
+            self.close(key);
+        }
     }
 }

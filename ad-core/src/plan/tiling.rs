@@ -76,8 +76,10 @@ impl Tiling {
             if tried[seed as usize] {
                 continue;
             }
-            let candidates =
-                ties(graph, seed).into_iter().filter_map(|tie| tiling.follow(graph, &users, seed, tie));
+            // Between equals the leading axis wins, since its tiles are contiguous in the whole array.
+            let mut loops = ties(graph, seed);
+            loops.sort_by_key(|tie| tie.output.unwrap_or(usize::MAX));
+            let candidates = loops.into_iter().filter_map(|tie| tiling.follow(graph, &users, seed, tie));
             let Some(best) = candidates.reduce(|best, next| if next.gain > best.gain { next } else { best })
             else {
                 continue;
@@ -167,12 +169,13 @@ impl Candidate {
         // A matrix product reads its shared factor once for each tile, so a large one wants long tiles.
         let amortised =
             (4 * shared / widest).min(if shared > 1 << 19 { 512 } else { 256 }).min((1 << 21) / widest);
-        let least =
-            ((1 << 20) / widest).clamp(1, SHORTEST_AXIS).max(((1 << 15) / widest).min(2 * SHORTEST_AXIS));
+        // Vectors run along the rows, so even the widest tile has a few, unless memory forbids it.
+        let least = ((1 << 16) / widest).clamp(8, 32).min((1 << 20) / widest).max(1);
         let longest = if widest == 1 && shared > TILE_ENTRIES { amortised } else { TILE_ENTRIES / widest };
         let tiles = length.div_ceil(longest.max(amortised).max(least)).next_multiple_of(2);
         let rows = length.div_ceil(tiles);
-        let cut = Cut { length, rows: if rows < 8 { rows } else { rows.next_multiple_of(8) } };
+        let cut =
+            Cut { length, rows: if rows < 8 { rows.next_power_of_two() } else { rows.next_multiple_of(8) } };
         // Tiles too large for the cache run more slowly, and each tile's totals must be added up.
         let oversize = (widest as f64 * cut.rows as f64 / TILE_ENTRIES as f64).log2().max(0.0);
         let gain = work / (1.0 + 0.03 * oversize) - 16.0 * cut.tiles() as f64 * totals as f64;

@@ -92,19 +92,8 @@ impl Formulas<'_> {
     }
 
     fn moments(self, x: Var, residual: Var) -> Moments {
-        let lower = self.inducing_factor();
-        if x.dim(1) <= 8 * lower.dim(0) {
-            return Moments::of(self.whitened_cross(x), residual);
-        }
-        // A = (L⁻¹L₀)(L₀⁻¹K_zx) for any constant L₀. With L₀ at the value of L the sums over rows are as accurate
-        // as before, and the derivative in L passes through M × M products in place of one over all the rows.
-        let constant = lower.stop_gradient();
-        let inner = Moments::of(constant.solve_lower(self.kernel.cross(self.points(), x)), residual);
-        let change = lower.solve_lower(constant);
-        Moments {
-            gram: change.matmul(inner.gram).matmul(change.t()),
-            projected: change.matmul(inner.projected),
-        }
+        let (lower, cross) = (self.inducing_factor(), self.kernel.cross(self.points(), x));
+        Moments { gram: lower.whitened_gram(cross), projected: lower.solve_lower(cross.matmul(residual)) }
     }
 
     /// The marginals of f under a whitened q.
