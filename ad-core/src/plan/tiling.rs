@@ -170,7 +170,7 @@ impl Candidate {
         let amortised =
             (4 * shared / widest).min(if shared > 1 << 19 { 512 } else { 256 }).min((1 << 21) / widest);
         // Vectors run along the rows, so even the widest tile has a few, unless memory forbids it.
-        let least = ((1 << 16) / widest).clamp(8, 32).min((1 << 20) / widest).max(1);
+        let least = ((1 << 15) / widest).clamp(16, 32).min((1 << 20) / widest).max(1);
         let longest = if widest == 1 && shared > TILE_ENTRIES { amortised } else { TILE_ENTRIES / widest };
         let tiles = length.div_ceil(longest.max(amortised).max(least)).next_multiple_of(2);
         let rows = length.div_ceil(tiles);

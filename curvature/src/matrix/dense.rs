@@ -16,6 +16,8 @@ use crate::model::with_rank;
 
 /// One plan gives about this many entries of the matrix, which bounds its working memory.
 const PIECE_ENTRIES: usize = 1 << 20;
+/// A piece of fewer multiply-adds than this is not worth splitting off.
+const PIECE_WORK: f64 = 5e7;
 
 impl Curvature {
     /// The rows and columns of the parameters in `span`, which holds whole layers.
@@ -60,7 +62,10 @@ impl Curvature {
         for (position, &(index, layer)) in simple.iter().enumerate() {
             let layers = &simple[position..];
             let width: usize = layers.iter().map(|(_, layer)| layer.block.indices.len()).sum();
-            let count = (PIECE_ENTRIES / (layer.columns() * width)).clamp(1, layer.rows.div_ceil(4).max(8));
+            // More pieces use more of the symmetry of the layer's own block, but each must be planned and run.
+            let work = self.problem().rows() as f64 * (layer.block.indices.len() as f64).powi(2);
+            let pieces = (work / PIECE_WORK).clamp(1.0, 4.0) as usize;
+            let count = (PIECE_ENTRIES / (layer.columns() * width)).clamp(1, layer.rows.div_ceil(pieces));
             for coordinates in chunks(0..layer.rows, count) {
                 let piece = Piece { layers, coordinates, kind: &self.kind };
                 let job = ("dense", [index, piece.coordinates.start, layers.len()]);
