@@ -30,18 +30,9 @@ pub fn shape(name: &str, found: &[usize], expected: &[usize]) -> Result<()> {
 }
 
 pub(crate) fn all_finite<D: Dimension>(array: &ArrayRef<f64, D>) -> bool {
-    let Some(entries) = array.as_slice_memory_order() else { return array.iter().all(|x| x.is_finite()) };
-    crate::kernels::vectorised(
-        #[inline(always)]
-        || {
-            // Adding one to the exponent carries into the sign bit only for an infinity or NaN.
-            let mut carries = 0;
-            for x in entries {
-                carries |= x.abs().to_bits() + (1 << 52);
-            }
-            carries >> 63 == 0
-        },
-    )
+    array
+        .as_slice_memory_order()
+        .map_or_else(|| array.iter().all(|x| x.is_finite()), crate::kernels::all_finite)
 }
 
 /// Requires every entry to be finite. The error gives the first bad entry's position in row-major order.
@@ -58,6 +49,9 @@ pub fn finite<D: Dimension>(name: &str, array: &ArrayRef<f64, D>) -> Result<()> 
 /// Requires every entry of a data array to be finite. The error names the first bad row.
 pub fn finite_rows<D: RemoveAxis>(name: &'static str, array: &ArrayRef<f64, D>) -> Result<()> {
     let per_row = array.shape().iter().skip(1).product::<usize>();
+    if all_finite(array) {
+        return Ok(());
+    }
     match array.iter().enumerate().find(|(_, x)| !x.is_finite()) {
         Some((index, x)) => {
             Err(Error::InvalidRow { name, row: index / per_row, reason: format!("holds {x}") })

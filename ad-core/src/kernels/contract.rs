@@ -10,6 +10,7 @@ use crate::Result;
 use crate::linalg::mirror::mirror_lower;
 use crate::linalg::product::{gemm, gemm_lower};
 use crate::ops::Labels;
+use crate::tape::Shape;
 
 /// c[m, n] = Σₖ a[m, k] b[k, n], inside outer loops. Strides are in the order a, b, c.
 pub(super) struct Product {
@@ -67,6 +68,33 @@ pub(super) fn kernel(
             Box::new(Matrices { symmetric: operands == Operands::Same && product.is_symmetric(), product })
         }
     }
+}
+
+/// An order in memory for the axes of one argument that makes the product one large matrix product, where its
+/// strides would break it into many thin ones and the product does enough work to repay a copy.
+pub(crate) fn better_order(labels: &Labels, args: [&Strides; 2], side: usize) -> Option<Shape> {
+    let (own, other, array) = (&labels.args[side], &labels.args[1 - side], args[side]);
+    let position = |labels: &Shape, axis: usize| labels.iter().position(|label| *label == own[axis]);
+    let class = |labels: &Shape| {
+        let mut axes: Shape = (0..own.len()).filter(|&axis| position(labels, axis).is_some()).collect();
+        axes.sort_by_key(|&axis| position(labels, axis));
+        axes
+    };
+    let (free, summed) = (class(&labels.output), class(other));
+    let is_thin = |axes: &Shape| {
+        let along = |&axis: &usize| Loop { length: array.shape[axis], strides: [array.strides[axis]] };
+        let mut loops = Loops(axes.iter().map(along).collect()).merged();
+        loops.0.len() > 1 && loops.pop_longest().length < 64
+    };
+    let reuse =
+        args[1 - side].size() / summed.iter().map(|&axis| array.shape[axis]).product::<usize>().max(1);
+    (free.len() + summed.len() == own.len() && reuse >= 32 && (is_thin(&free) || is_thin(&summed))).then(
+        || {
+            let innermost_is_free =
+                free.iter().any(|&axis| array.strides[axis] == 1 && array.shape[axis] > 1);
+            if innermost_is_free { [summed, free] } else { [free, summed] }.into_iter().flatten().collect()
+        },
+    )
 }
 
 impl Product {

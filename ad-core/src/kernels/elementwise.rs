@@ -40,7 +40,7 @@ pub(super) fn unary(op: &Unary, input: &[f64], output: &mut [f64]) {
         Unary::Relu => each!(output, input, |x| math::relu(x)),
         Unary::Abs => each!(output, input, |x| x.abs()),
         Unary::Sign => each!(output, input, |x| math::sign(x)),
-        Unary::Erf => each!(output, input, |x| libm::erf(x)),
+        Unary::Erf => each!(output, input, |x| math::erf(x)),
         Unary::LogNormalCdf => each!(output, input, |x| special::log_normal_cdf(x)),
         Unary::Lgamma => each!(output, input, |x| libm::lgamma(x)),
         Unary::Polygamma(order) => each!(output, input, |x| special::polygamma(*order, x)),

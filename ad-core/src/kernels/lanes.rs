@@ -75,6 +75,8 @@ impl Kernel for Lanes {
     unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
         let (m, n) = (self.product.m.length, self.product.n.length);
         let (rows, columns, samples) = (m - m % 2, n - n % 2, self.samples - self.samples % 4);
+        // Three rows at a time fill the registers; an even number of such blocks leaves whole pairs.
+        let threes = rows - rows % 6;
         let paired = samples - samples % 8;
         vectorised(
             #[inline(always)]
@@ -83,7 +85,8 @@ impl Kernel for Lanes {
                     // SAFETY: the regions tile the output, and each is a whole number of its blocks.
                     unsafe {
                         let arrays = [0, 1, 2].map(|index| operands[index].add(offsets[index]));
-                        self.blocks::<2, 2, 8>(arrays, [0..rows, 0..columns, 0..paired]);
+                        self.blocks::<3, 2, 8>(arrays, [0..threes, 0..columns, 0..paired]);
+                        self.blocks::<2, 2, 8>(arrays, [threes..rows, 0..columns, 0..paired]);
                         self.blocks::<2, 2, 4>(arrays, [0..rows, 0..columns, paired..samples]);
                         self.edge(arrays, 0..rows, columns..n, samples);
                         self.edge(arrays, rows..m, 0..n, samples);

@@ -6,7 +6,7 @@ use ndarray::{ArcArray, ArrayD, ArrayViewD, IxDyn};
 use smallvec::SmallVec;
 
 use super::combine::{Combine, Mode};
-use super::memory::{Arena, with_scratch, zeroed};
+use super::memory::{Arena, reserved, with_scratch};
 use super::parallel::for_each_tile;
 use super::{Kernel, Strides};
 use crate::ops::Reduce;
@@ -193,8 +193,8 @@ impl Program {
             validate::shape(&format!("input {index}"), inputs[index].shape(), &self.inputs[index])?;
         }
         let inputs: SmallVec<[_; 4]> = inputs.iter().map(|input| input.as_standard_layout()).collect();
-        let output = |shape: &Shape| ArrayD::from_shape_vec(shape.as_slice(), zeroed(shape.iter().product()));
-        let mut outputs: Vec<ArrayD<f64>> = self.outputs.iter().flat_map(output).collect();
+        let size = |shape: &Shape| shape.iter().product();
+        let mut outputs: SmallVec<[_; 4]> = self.outputs.iter().map(|shape| reserved(size(shape))).collect();
         // Scalars, inputs and constants are only ever read.
         let spaces = [std::ptr::null_mut(), arena.start(), self.scalars.as_ptr().cast_mut()]
             .into_iter()
@@ -207,6 +207,11 @@ impl Program {
             .filter(|stage| !(stage.settled && memory.primed))
             .try_for_each(|stage| stage.run(&memory))?;
         arena.primed = true;
-        Ok(outputs)
+        let array = |(mut entries, shape): (Vec<f64>, &Shape)| {
+            // SAFETY: no output is settled, so the stages have just written every entry of each.
+            unsafe { entries.set_len(size(shape)) };
+            ArrayD::from_shape_vec(shape.as_slice(), entries).expect("the sizes agree")
+        };
+        Ok(outputs.into_iter().zip(&self.outputs).map(array).collect())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each reduces its argument to a short interval and sums a Taylor series there. The tests bound their errors.
 
-use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
+use std::f64::consts::{FRAC_2_PI, FRAC_2_SQRT_PI, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
 
 /// Adding this rounds to a whole number, which is then in the low bits.
 const ROUND: f64 = 6_755_399_441_055_744.0;
@@ -129,6 +129,32 @@ pub(super) fn softplus(x: f64) -> f64 {
     relu(x) + log1p(exp(-x.abs()))
 }
 
+/// The Taylor series below 1, and 1 − e^(−x²) g from there on, where g is smooth in t = (x − 3) / (x + 3).
+#[inline(always)]
+pub(super) fn erf(x: f64) -> f64 {
+    const SERIES: [f64; 18] = {
+        let (mut terms, mut i) = (reciprocal_factorials::<18>(0, 1, -1.0), 0);
+        while i < 18 {
+            terms[i] *= FRAC_2_SQRT_PI / (2 * i + 1) as f64;
+            i += 1;
+        }
+        terms
+    };
+    /// The polynomial through g = e^(x²) erfc x at the Chebyshev points of t in \[−1/2, 1/3\], which is x in \[1, 6\].
+    #[rustfmt::skip]
+    const SCALED_TAIL: [f64; 17] = [
+        0.17900115118138996, -0.3262335600430372, 0.24560380171233093, -0.15011593650077582, 0.07166583719797331,
+        -0.024392499318790735, 0.004269136333077869, 0.0007077464435611972, -0.0005970619531815352,
+        4.525520140579536e-5, 6.405657794051666e-5, -1.2859347351455289e-5, -7.977696579644072e-6,
+        2.1124428949403864e-6, 1.2459620847174093e-6, -2.6915157592850126e-7, -2.0355575642200858e-7,
+    ];
+    let size = clamp(x.abs(), f64::NEG_INFINITY, 6.0);
+    let square = size * size;
+    let near = size * polynomial(square, &SERIES);
+    let far = exp(-square).mul_add(-polynomial((size - 3.0) / (size + 3.0), &SCALED_TAIL), 1.0);
+    if size < 1.0 { near } else { far }.copysign(x)
+}
+
 /// The largest argument for which [`sine`] is accurate.
 pub(super) const SINE_LIMIT: f64 = 1e9;
 
@@ -202,6 +228,7 @@ mod tests {
         assert_within_ulps(expm1, f64::exp_m1, all, 2);
         assert_within_ulps(log, f64::ln, all, 1);
         assert_within_ulps(log1p, f64::ln_1p, all, 2);
+        assert_within_ulps(erf, libm::erf, all, 4);
         assert_within_ulps(tanh, f64::tanh, all, 4);
         assert_within_ulps(sigmoid, |x| x.min(0.0).exp() / (1.0 + (-x.abs()).exp()), all, 4);
         assert_within_ulps(softplus, |x| x.max(0.0) + (-x.abs()).exp().ln_1p(), all, 4);

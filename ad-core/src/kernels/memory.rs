@@ -5,19 +5,26 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::{Result, validate};
 
-/// `len` zeros. A large block is backed by huge pages where the system offers them, which is several times
-/// quicker to touch for the first time.
-pub(crate) fn zeroed(len: usize) -> Vec<f64> {
-    #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
-    let mut zeros = vec![0.0; len];
-    #[cfg(target_os = "linux")]
-    if len >= 1 << 19 {
-        let skipped = zeros.as_ptr().align_offset(4096);
-        let pages = &mut zeros[skipped..];
+/// Asks for huge pages behind a large block, which are several times quicker to touch for the first time.
+fn prefer_huge_pages(mut block: Vec<f64>) -> Vec<f64> {
+    if cfg!(target_os = "linux") && block.capacity() >= 1 << 19 {
+        let skipped = block.as_ptr().align_offset(4096);
+        let (_start, _bytes) =
+            (block.as_mut_ptr().wrapping_add(skipped), (8 * (block.capacity() - skipped)) & !4095);
         // SAFETY: the range is ours, and the advice changes none of its contents. Failure is harmless.
-        unsafe { libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages) & !4095, libc::MADV_HUGEPAGE) };
+        #[cfg(target_os = "linux")]
+        let _ = unsafe { libc::madvise(_start.cast(), _bytes, libc::MADV_HUGEPAGE) };
     }
-    zeros
+    block
+}
+
+pub(crate) fn zeroed(len: usize) -> Vec<f64> {
+    prefer_huge_pages(vec![0.0; len])
+}
+
+/// Room for `len` entries that a run is about to write.
+pub(super) fn reserved(len: usize) -> Vec<f64> {
+    prefer_huge_pages(Vec::with_capacity(len))
 }
 
 /// At least `len` entries from the start of a cache line, holding leftovers.

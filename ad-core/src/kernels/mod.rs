@@ -6,6 +6,7 @@ mod combine;
 mod contract;
 mod elementwise;
 mod factor;
+mod finite;
 mod fused;
 mod gather;
 mod lanes;
@@ -16,6 +17,8 @@ mod parallel;
 mod special;
 mod strides;
 
+pub(crate) use contract::better_order;
+pub(crate) use finite::all_finite;
 pub(crate) use fused::{Fused, FusedOp};
 pub(crate) use machine::{Address, Instruction, Program, Space, Stage, THREADED_COST, Total};
 pub(crate) use memory::{Arena, zeroed};
@@ -67,7 +70,7 @@ pub(crate) fn choose(op: &Op, args: &[Strides], output: &Strides, operands: Oper
 ///
 /// Only what is inlined into `body` gains from it, so mark the closure and its callees `#[inline(always)]`.
 #[inline(always)]
-pub(crate) fn vectorised<R>(body: impl FnOnce() -> R) -> R {
+fn vectorised<R>(body: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(body)
 }
 

@@ -141,21 +141,26 @@ fn factor_from(a: MatMut<f64>, first_pivot: usize) -> Result<()> {
 
 /// Writes (L Lᵀ)⁻¹, using threads. From its diagonal down, a column needs only the trailing block of L.
 pub(crate) fn inverse_into(mut inverse: MatMut<f64>, lower: MatRef<f64>) {
-    const COLUMNS: usize = 96;
     let n = lower.nrows();
+    let columns = (n / 4).next_multiple_of(12).clamp(12, 96);
     let mut panels = Vec::new();
     let mut rest = inverse.rb_mut();
-    for start in (0..n).step_by(COLUMNS) {
-        let width = COLUMNS.min(n - start);
+    for start in (0..n).step_by(columns) {
+        let width = columns.min(n - start);
         let (panel, others) = rest.split_at_col_mut(width);
         panels.push((lower.get(start.., start..), panel));
         rest = others.get_mut(width.., ..);
     }
-    for_each(panels, |(trailing, mut panel)| {
+    let invert = |(trailing, mut panel): (MatRef<f64>, MatMut<f64>)| {
         panel.fill(0.0);
         (0..panel.ncols()).for_each(|j| panel[(j, j)] = 1.0);
         solve_lower_in_place(trailing, panel.rb_mut());
         solve_lower_transposed_in_place(trailing, panel);
-    });
+    };
+    if n.pow(3) < THREADED_WORK {
+        panels.into_iter().for_each(invert)
+    } else {
+        for_each(panels, invert)
+    }
     mirror_lower(inverse);
 }

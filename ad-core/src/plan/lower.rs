@@ -9,7 +9,7 @@ use super::fuse::Fuser;
 use super::schedule::{Schedule, Stage};
 use super::simplify::Effort;
 use super::tiling::{Cut, Tiling, cost};
-use crate::kernels::Strides;
+use crate::kernels::{Strides, better_order};
 use crate::ops::{Leaf, Op, Reduce, View};
 use crate::tape::{Graph, Id, Shape};
 
@@ -69,12 +69,30 @@ impl Lowering<'_> {
         Place { offset, ..self.allocate(home, shape, 0, false) }
     }
 
+    /// A copy of `source`, with the same shape, whose axes lie in memory in this order.
+    fn packed(
+        &mut self,
+        fuser: &mut Fuser,
+        source: Place,
+        order: &[usize],
+        home: Home,
+        settled: bool,
+    ) -> Place {
+        let shape = order.iter().map(|&axis| source.layout.shape[axis]).collect();
+        let copy = self.allocate(home, &shape, fuser.stage(), settled);
+        let mut layout = Strides::clone(&source.layout);
+        order.iter().zip(&copy.layout.strides).for_each(|(&axis, &stride)| layout.strides[axis] = stride);
+        let copy = Place { layout: Rc::new(layout), ..copy };
+        fuser.single(&mut self.draft.buffers, COPY, vec![source], copy.clone(), settled);
+        copy
+    }
+
     /// Computes a node, or a tile of it, into `output` if that is given and the node is not a view.
     fn node(
         &mut self,
         fuser: &mut Fuser,
         id: Id,
-        args: Vec<Place>,
+        mut args: Vec<Place>,
         shape: &Shape,
         output: Option<Place>,
     ) -> Place {
@@ -101,9 +119,8 @@ impl Lowering<'_> {
                 }
                 // An operand that is read many times over is worth one copy that makes its rows contiguous.
                 if arg.layout.has_strided_rows() && output.layout.size() >= 4 * arg.layout.size() {
-                    let packed = self.allocate(home, &arg.layout.shape, fuser.stage(), settled);
-                    fuser.single(&mut self.draft.buffers, COPY, vec![arg], packed.clone(), settled);
-                    arg = packed;
+                    let order: Shape = (0..arg.layout.shape.len()).collect();
+                    arg = self.packed(fuser, arg, &order, home, settled);
                 }
                 Place { layout: Rc::new(arg.layout.broadcast(shape)), ..arg }
             };
@@ -116,6 +133,13 @@ impl Lowering<'_> {
             let layout = Rc::new(Strides::contiguous(&args[0].layout.shape));
             fuser.single(&mut self.draft.buffers, COPY, args, Place { layout, ..output.clone() }, settled);
         } else {
+            if let Op::Contract(contract) = op {
+                for side in [0, 1] {
+                    if let Some(order) = better_order(&contract.0, [&args[0].layout, &args[1].layout], side) {
+                        args[side] = self.packed(fuser, args[side].clone(), &order, home, settled);
+                    }
+                }
+            }
             fuser.single(&mut self.draft.buffers, op.clone(), args, output.clone(), settled);
         }
         output

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ops::{Binary, Contract, Labels, Leaf, Op, Unary, View, broadcast_shapes};
+use crate::ops::{Binary, Contract, Labels, Leaf, Op, Reduce, Unary, View, broadcast_shapes};
 use crate::tape::{Graph, Id, Node, Shape};
 use crate::{Error, Result};
 
@@ -96,17 +96,63 @@ impl Rewriter {
         self.resize(View::Broadcast, result, shape)
     }
 
-    /// Folds permutations of the arguments into the labels.
+    /// Folds permutations of the arguments into the labels, and does no work along an axis that one only repeats.
     fn contract(&mut self, labels: &Labels, mut args: Args, shape: &Shape) -> Id {
-        let mut own = labels.args.clone();
-        for (arg, own) in args.iter_mut().zip(&mut own) {
-            while let Op::View(View::Permute(order)) = &self.graph[*arg].op {
-                let permuted = own.clone();
-                order.iter().zip(permuted).for_each(|(&axis, label)| own[axis] = label);
-                *arg = self.graph[*arg].args[0];
+        let Labels { args: mut own, mut output } = labels.clone();
+        for side in [0, 1] {
+            while let Op::View(View::Permute(order)) = &self.graph[args[side]].op {
+                let permuted = own[side].clone();
+                order.iter().zip(permuted).for_each(|(&axis, label)| own[side][axis] = label);
+                args[side] = self.graph[args[side]].args[0];
             }
         }
-        self.add(Contract(Arc::new(Labels::new(&own[0], &own[1], &labels.output))).into(), args, shape)
+        let mut least = shape.clone();
+        for (side, other) in [(0, 1), (1, 0)] {
+            let (source, full) =
+                (self.beneath(args[side], &View::Broadcast), self.graph.shape(args[side]).clone());
+            let source_shape = self.graph.shape(source).clone();
+            let repeats = |axis: usize| {
+                full[axis] > 1
+                    && (axis + source_shape.len())
+                        .checked_sub(full.len())
+                        .is_none_or(|at| source_shape[at] == 1)
+            };
+            let mut kept = full.clone();
+            for axis in (0..full.len()).rev().filter(|&axis| repeats(axis)) {
+                kept.remove(axis);
+                let label = own[side].remove(axis);
+                let find = |labels: &Shape| labels.iter().position(|&other| other == label);
+                match (find(&own[other]), find(&output)) {
+                    (Some(at), None) => {
+                        args[other] = self.sum_out(args[other], at);
+                        own[other].remove(at);
+                    }
+                    (None, Some(at)) => {
+                        output.remove(at);
+                        least[labels.axes(label).output.unwrap_or(at)] = 1;
+                    }
+                    _ => {}
+                }
+            }
+            if kept != full {
+                args[side] = self.resize(View::Reshape, source, &kept);
+            }
+        }
+        let computed = labels.output.iter().zip(shape).filter(|(label, _)| output.contains(label));
+        let computed: Shape = computed.map(|(_, &length)| length).collect();
+        let product =
+            self.add(Contract(Arc::new(Labels::new(&own[0], &own[1], &output))).into(), args, &computed);
+        let product = self.resize(View::Reshape, product, &least);
+        self.resize(View::Broadcast, product, shape)
+    }
+
+    /// The sum along one axis, without that axis.
+    fn sum_out(&mut self, arg: Id, axis: usize) -> Id {
+        let mut shape = self.graph.shape(arg).clone();
+        shape[axis] = 1;
+        let sum = self.add(Reduce::Sum.into(), Args::from_slice(&[arg]), &shape);
+        shape.remove(axis);
+        self.resize(View::Reshape, sum, &shape)
     }
 
     fn rewrite(&mut self, op: &Op, args: Args, shape: &Shape) -> Id {
