@@ -160,7 +160,9 @@ fn a_dense_matrix_of_a_million_parameters_is_refused() {
     let problem =
         Problem::new(&mlp.model(), Loss::Softmax, &normal((2, 999), rng), &array![0.0, 1.0]).unwrap();
     let here = problem.at(&mlp.init(rng)).unwrap();
-    assert_refused(here.hessian().to_dense(), &["8000000000000 bytes", "products"]);
+    for matrix in [here.hessian(), here.empirical_fisher()] {
+        assert_refused(matrix.to_dense(), &["8000000000000 bytes", "products"]);
+    }
     assert_refused(here.ggn().block_diagonal(), &["8000000000000 bytes", "KFAC"]);
     assert_refused(here.jacobians(), &["16000000000 bytes"]);
 }
