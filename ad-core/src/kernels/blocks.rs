@@ -56,8 +56,8 @@ impl Blocks {
     /// Whether, in each block, the operand's rows are evenly spaced and each is contiguous or one number.
     pub fn fit(&self, reader: &Reader) -> bool {
         reader.run.strides[0] <= 1
-            && reader.run.length % self.width == 0
-            && (self.len <= self.width || reader.span(self.width) % self.span == 0)
+            && reader.run.length.is_multiple_of(self.width)
+            && (self.len <= self.width || reader.span(self.width).is_multiple_of(self.span))
     }
 }
 

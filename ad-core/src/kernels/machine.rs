@@ -192,6 +192,13 @@ impl Program {
         if let Some(index) = (0..inputs.len()).find(|&index| *inputs[index].shape() != *self.inputs[index]) {
             validate::shape(&format!("input {index}"), inputs[index].shape(), &self.inputs[index])?;
         }
+        for strided in inputs.iter().filter(|input| !input.is_standard_layout()) {
+            validate::fits(
+                "a contiguous copy of an input",
+                strided.shape(),
+                "broadcast it inside the trace",
+            )?;
+        }
         let inputs: SmallVec<[_; 4]> = inputs.iter().map(|input| input.as_standard_layout()).collect();
         let size = |shape: &Shape| shape.iter().product();
         let mut outputs: SmallVec<[_; 4]> = self.outputs.iter().map(|shape| reserved(size(shape))).collect();

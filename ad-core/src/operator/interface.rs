@@ -84,10 +84,15 @@ pub fn checked_products<A: LinearOperator + ?Sized>(
     Ok(products)
 }
 
+/// Refuses a dense matrix of this side if it would pass the memory limit, and says what to use in its place.
+pub fn require_dense_fits(dim: usize) -> Result<()> {
+    let alternatives = "use its products, its diagonal, or a block-diagonal or low-rank form";
+    validate::fits(&format!("a dense {dim} × {dim} matrix"), &[dim, dim], alternatives)
+}
+
 /// A square matrix of zeros for [`LinearOperator::to_dense`] to fill, if it is within the memory limit.
 pub fn dense_zeros(dim: usize) -> Result<Array2<f64>> {
-    let alternatives = "use its products, its diagonal, or a block-diagonal or low-rank form";
-    validate::fits(&format!("a dense {dim} × {dim} matrix"), &[dim, dim], alternatives)?;
+    require_dense_fits(dim)?;
     Ok(Array2::from_shape_vec((dim, dim), crate::kernels::zeroed(dim * dim)).expect("the sizes agree"))
 }
 

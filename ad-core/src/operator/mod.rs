@@ -21,7 +21,7 @@ mod solve;
 pub use combine::{difference, from_fn, scaled, shifted, sum};
 pub use conjugate_gradient::conjugate_gradient;
 pub use diagonal::Diagonal;
-pub use interface::{LinearOperator, checked_product, checked_products, dense_zeros};
+pub use interface::{LinearOperator, checked_product, checked_products, dense_zeros, require_dense_fits};
 pub use low_rank::LowRank;
 pub use minres::minres;
 pub use solve::{Solution, SolveOptions};

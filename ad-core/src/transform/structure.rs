@@ -238,7 +238,8 @@ pub fn scopes_between(params: &[Var], output: Var) -> Vec<String> {
                 _ => false,
             };
             let name = graph.scope(id);
-            if !(linear && name.is_empty()) && !names.iter().rev().any(|known| known == name) {
+            let worth_naming = !(linear && name.is_empty());
+            if worth_naming && !names.iter().rev().any(|known| known == name) {
                 names.push(name.to_owned());
             }
         }

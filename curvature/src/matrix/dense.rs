@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ad_core::linalg::{gram, mirror};
 use ad_core::ndarray::{Array2, s};
-use ad_core::operator::dense_zeros;
+use ad_core::operator::{dense_zeros, require_dense_fits};
 use ad_core::{LinearOperator, Result, Var, einsum};
 
 use super::piece::Piece;
@@ -23,6 +23,7 @@ impl Curvature {
     /// The rows and columns of the parameters in `span`, which holds whole layers.
     pub(crate) fn dense(&self, span: Range<usize>) -> Result<Array2<f64>> {
         let problem = self.problem();
+        require_dense_fits(span.len())?;
         // With one row of V for each sample, VᵀV takes no more operations than the pieces do, and no tangents.
         let narrow = self.has_root() && self.kind.rank(problem.outputs()) == 1;
         let mut dense = if narrow && problem.rows().saturating_mul(span.len()) <= 8 * PIECE_ENTRIES {
