@@ -15,3 +15,6 @@ mod estimators {}
 
 #[doc = include_str!("../docs/laplace.md")]
 mod laplace {}
+
+#[doc = include_str!("../docs/gp.md")]
+mod gp {}
