@@ -30,6 +30,7 @@
 
 mod blocks;
 mod data;
+mod file;
 mod fit;
 mod kernel;
 mod likelihood;

@@ -52,7 +52,7 @@ impl Mean {
             mean = p.get("constant").broadcast_to([x.dim(1)]);
         }
         if self.group.find("weights").is_some() {
-            mean = mean + ((x - column(p.get("offset"))) * column(p.get("weights"))).sum_axis(0);
+            mean += ((x - column(p.get("offset"))) * column(p.get("weights"))).sum_axis(0);
         }
         mean
     }

@@ -30,7 +30,7 @@ pub(crate) enum Coordinates {
     /// u.
     Identity,
     /// offset + scale · u, so that an optimiser does not see the data's units.
-    Affine { offset: ArrayD<f64>, scale: ArrayD<f64> },
+    Affine { offset: Box<ArrayD<f64>>, scale: Box<ArrayD<f64>> },
     /// floor + eᵘ.
     Log { floor: f64 },
 }
@@ -129,7 +129,7 @@ impl Parameter {
     pub fn encode(&self) -> ArrayD<f64> {
         match &self.coordinates {
             Coordinates::Identity => self.value.clone(),
-            Coordinates::Affine { offset, scale } => (&self.value - offset) / scale,
+            Coordinates::Affine { offset, scale } => (&self.value - &**offset) / &**scale,
             Coordinates::Log { floor } => self.value.mapv(|x| (x - floor).max(f64::EPSILON * floor).ln()),
         }
     }

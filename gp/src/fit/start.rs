@@ -154,7 +154,7 @@ impl Proxy {
         let built_in = !matches!(state.likelihood.family, Family::Custom { .. });
         let unwhitened = state.method == Method::Svgp(Form::Unwhitened);
         let affine = |p: &mut Parameter, offset: ArrayD<f64>, scale| {
-            p.coordinates = Coordinates::Affine { offset, scale }
+            p.coordinates = Coordinates::Affine { offset: Box::new(offset), scale: Box::new(scale) }
         };
         for (name, p) in state.parameters_mut() {
             let columns = |each: &Array1<f64>| each.clone().into_dyn();

@@ -3,6 +3,7 @@
 mod fourier;
 mod natural;
 mod regression;
+mod save;
 mod update;
 
 pub use fourier::FourierFeatures;

@@ -29,12 +29,12 @@ const GRAM_FEATURES: usize = 1024;
 /// ```
 #[derive(Clone, Debug)]
 pub struct LinearRegression {
-    weights: Weights,
+    pub(super) weights: Weights,
     likelihood: Likelihood,
 }
 
 #[derive(Clone, Debug)]
-enum Weights {
+pub(super) enum Weights {
     Full(FullNatural),
     Diagonal(DiagonalNatural),
 }

@@ -36,6 +36,24 @@ fn a_loaded_model_predicts_the_same_bits() -> Result<()> {
 }
 
 #[test]
+fn a_loaded_linear_regression_resumes_its_stream() -> Result<()> {
+    let ((x, y), (more_x, more_y)) = (wave(9, 3, 0), wave(7, 3, 1));
+    let full = LinearRegression::full(FullNatural::isotropic(3, 1.0)?, 0.3)?;
+    for mut model in [full, LinearRegression::diagonal(DiagonalNatural::isotropic(3, 1.0)?, 0.3)?] {
+        model.update(&x, &y)?;
+        let text = model.to_json()?;
+        let mut loaded = LinearRegression::from_json(&text)?;
+        assert_eq!(loaded.predict(&x)?, model.predict(&x)?);
+        model.update(&more_x, &more_y)?;
+        loaded.update(&more_x, &more_y)?;
+        assert_close(loaded.mean(), model.mean(), 1e-14);
+        refused(LinearRegression::from_json(&text.replace("\"mean\":[", "\"mean\":[1,")), "precision");
+        refused(Model::from_json(&text), "has the format \"curvlab-linear\"");
+    }
+    Ok(())
+}
+
+#[test]
 fn the_first_format_still_loads() -> Result<()> {
     let model = Model::from_json(VERSION_1)?;
     let stored = |key: &str| serde_json::from_str::<Value>(&model.metadata[key]).unwrap();
