@@ -18,3 +18,7 @@ mod laplace {}
 
 #[doc = include_str!("../docs/gp.md")]
 mod gp {}
+
+#[cfg(feature = "cli")]
+#[doc = include_str!("../docs/study.md")]
+mod study {}

@@ -3,6 +3,7 @@
 
 mod gp;
 mod plot;
+mod study;
 
 use curvlab::report::Provenance;
 

@@ -121,7 +121,8 @@ pub(super) fn errors(page: &mut Page, results: &StudyResults, last: &Checkpoint)
         use Approximation::*;
         matches!(kind, Ggn | MonteCarloFisher | EmpiricalFisher | GgnLowRank)
     });
-    for (title, kinds) in [("Whole matrices", coupled), ("Blocks, Kronecker factors and diagonals", layered)]
+    for (title, kinds) in
+        [("Whole matrices and low rank", coupled), ("Blocks, Kronecker factors and diagonals", layered)]
     {
         let error = |at: &Checkpoint, kind| Some(at.errors.get(kind)?.relative_frobenius);
         let all = results
