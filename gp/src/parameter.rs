@@ -205,7 +205,7 @@ pub(crate) fn edit<'a>(
     if found { Ok(()) } else { Err(Error::invalid(name, format!("is not among the parameters {others:?}"))) }
 }
 
-/// The setters that kernels, means and likelihoods share. The type supplies `groups_mut`.
+/// The accessors that kernels, means and likelihoods share. The type supplies `groups_mut`.
 macro_rules! setters {
     () => {
         /// Sets the starting value of every parameter with this name. A parameter that could have one value for
@@ -228,6 +228,18 @@ macro_rules! setters {
         /// Lets a fit learn a parameter that was fixed.
         pub fn learn(self, name: &str) -> Result<Self> {
             self.edited(name, |p| p.fixed = false)
+        }
+
+        /// The values of the one parameter with this name. Those of a model's parts are the fitted ones.
+        pub fn get(&self, name: &str) -> Result<Vec<f64>> {
+            let mut found = Vec::new();
+            crate::parameter::edit(self.clone().groups_mut(), name, |p| {
+                found.push(p.value.iter().copied().collect());
+                Ok(())
+            })?;
+            let ambiguous =
+                |_| Error::invalid(name, "is in several terms; use a full name such as `rbf.variance`");
+            found.try_into().map(|[values]: [Vec<f64>; 1]| values).map_err(ambiguous)
         }
 
         fn edited(mut self, name: &str, change: fn(&mut Parameter)) -> Result<Self> {

@@ -132,6 +132,8 @@ fn expressions_keep_their_precedence_and_their_values() -> Result<()> {
     }
     let second = (Kernel::constant() + Kernel::constant()).with("constant_2.variance", 5.0)?;
     assert_eq!(second.diagonal(&x)?[0], 6.0);
+    assert_eq!(second.get("constant_2.variance")?, [5.0]);
+    refused(second.get("variance"), "several terms");
     Ok(())
 }
 
