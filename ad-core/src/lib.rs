@@ -49,4 +49,6 @@ pub use operator::LinearOperator;
 pub use ops::{concatenate, custom_jvp, einsum, select, stack};
 pub use plan::{CACHE_BUDGET_BYTES, Held, Plan, evaluate};
 pub use tape::{Var, scope};
-pub use transform::functional::{grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap};
+pub use transform::functional::{
+    Vars, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap,
+};

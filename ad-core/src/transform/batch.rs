@@ -27,7 +27,7 @@ fn replay(samples: &[Var], batches: &[Var], outputs: &[Var], size: usize) -> Opt
 
 /// Applies `f` to each slice of `batches` along their **last** axis, and stacks its results along a last axis.
 ///
-/// This is the engine's own layout, and the form of [`vmap`](crate::vmap) for several arrays in and out. `f` is
+/// This is the engine's own layout, and the form of [`vmap`](crate::vmap) for any number of arrays. `f` is
 /// traced once. What it captures is shared by all samples.
 #[track_caller]
 pub fn vmap_last(batches: &[Var], f: impl FnOnce(&[Var]) -> Vec<Var>) -> Vec<Var> {

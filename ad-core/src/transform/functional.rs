@@ -57,16 +57,58 @@ pub fn hvp(f: impl FnOnce(Var) -> Var, x: Var, tangent: Var) -> Var {
     pushforward(&[(x, tangent)], &[grad(f, x)])[0]
 }
 
+/// What [`vmap`] takes and gives: one [`Var`], or several as `[Var; N]`.
+pub trait Vars: Copy {
+    /// The arrays, in order.
+    fn as_vars(&self) -> &[Var];
+
+    /// The value whose arrays are `var(0)`, `var(1)` and so on.
+    fn from_fn(var: impl Fn(usize) -> Var) -> Self;
+}
+
+impl Vars for Var {
+    fn as_vars(&self) -> &[Var] {
+        std::slice::from_ref(self)
+    }
+
+    fn from_fn(var: impl Fn(usize) -> Var) -> Self {
+        var(0)
+    }
+}
+
+impl<const N: usize> Vars for [Var; N] {
+    fn as_vars(&self) -> &[Var] {
+        self
+    }
+
+    fn from_fn(var: impl Fn(usize) -> Var) -> Self {
+        std::array::from_fn(var)
+    }
+}
+
 /// Applies `f` to each slice of `xs` along its first axis, and stacks the results along a first axis.
 ///
-/// `f` is traced once, for one sample. What it captures is shared by all samples. For several arrays, see
-/// [`vmap_last`].
+/// `f` is traced once, for one sample. What it captures is shared by all samples. Its argument and its result may
+/// each be one array or several.
+///
+/// ```
+/// use ad_core::{Var, evaluate, vmap, ndarray::array};
+///
+/// let [sums, products] = evaluate(|| {
+///     let (rows, scales) = (array![[1.0, 2.0], [3.0, 4.0]], array![10.0, 100.0]);
+///     vmap(|[row, scale]| [row.sum(), scale * row], [Var::constant(&rows), Var::constant(&scales)])
+/// })?;
+/// assert_eq!(sums, array![3.0, 7.0].into_dyn());
+/// assert_eq!(products, array![[10.0, 20.0], [300.0, 400.0]].into_dyn());
+/// # Ok::<(), ad_core::Error>(())
+/// ```
 #[track_caller]
-pub fn vmap(f: impl FnOnce(Var) -> Var, xs: Var) -> Var {
+pub fn vmap<X: Vars, Y: Vars>(f: impl FnOnce(X) -> Y, xs: X) -> Y {
     let last = |x: Var| x.ndim().saturating_sub(1);
-    let batch = operation("vmap", || xs.move_axis(0, last(xs)));
-    let ys = vmap_last(&[batch], |x| vec![f(x[0])])[0];
-    ys.move_axis(last(ys), 0)
+    let batches: Vec<_> =
+        operation("vmap", || xs.as_vars().iter().map(|&x| x.move_axis(0, last(x))).collect());
+    let ys = vmap_last(&batches, |x| f(X::from_fn(|i| x[i])).as_vars().to_vec());
+    operation("vmap", || Y::from_fn(|i| ys[i].move_axis(last(ys[i]), 0)))
 }
 
 /// ∂f/∂x, whose shape is that of f(x) followed by that of `x`. It takes the mode with fewer passes.

@@ -196,6 +196,18 @@ fn a_custom_operation_needs_one_rule() {
 }
 
 #[test]
+fn vmap_takes_and_gives_several_arrays() {
+    let (rows, scales) = (normal((4, 3), &mut seeded(0)), normal(4, &mut seeded(1)));
+    let each = |[row, scale]: [Var; 2]| [row.sum(), scale * row];
+    let [sums, scaled] = evaluate(|| vmap(each, [Var::constant(&rows), Var::constant(&scales)])).unwrap();
+    assert_close(&sums, &rows.sum_axis(Axis(1)).into_dyn(), "sums");
+    assert_close(&scaled, &(&rows * &scales.insert_axis(Axis(1))).into_dyn(), "scaled rows");
+    check_derivatives(|rows| vmap(each, [rows, rows.sum_axis(1).sin()])[1], &rows).unwrap();
+    let unequal = message(evaluate(|| vmap(each, [Var::ones([4, 3]), Var::ones([5])])));
+    assert_mentions(&unequal, &["`vmap`", "batch axis"]);
+}
+
+#[test]
 fn a_var_from_another_trace_is_an_error() {
     let mut stale = None;
     Function::trace([2], |x| *stale.insert(x)).unwrap();
