@@ -1,10 +1,23 @@
 //! Per-sample Jacobians and gradients, from each layer's two factors.
 
+use ad_core::ndarray::{Array3, ArrayRef, ArrayRef1, RemoveAxis};
 use ad_core::transform::vmap_last;
-use ad_core::{Params, Var, concatenate, einsum};
+use ad_core::{Params, Result, Var, concatenate, einsum};
 
 use crate::Model;
 use crate::layer::{Traced, adjoints};
+
+impl Model {
+    /// Jₙ = ∂fₙ/∂θ for each row of `inputs`, as rows × outputs × parameters.
+    pub fn jacobians<D: RemoveAxis>(
+        &self,
+        params: &ArrayRef1<f64>,
+        inputs: &ArrayRef<f64, D>,
+    ) -> Result<Array3<f64>> {
+        self.require_parameters()?;
+        self.once(params, inputs, |params, inputs| of_outputs(self, params, inputs))
+    }
+}
 
 /// Rows × K × parameters: uᵀ Jₙ for the K columns u that `cotangents` gives (outputs × K).
 ///

@@ -27,11 +27,13 @@
 //! | Traces, diagonals and spectra from products | [`estimate`] |
 //! | The error of an approximation | [`mod@compare`], and [`study`] for all of them along training |
 //! | Posteriors and evidence | [`laplace`] |
+// Not `forbid`, which ndarray's `s!` macro conflicts with.
 #![deny(unsafe_code)]
 
 pub mod compare;
 pub mod estimate;
 mod jacobian;
+mod kind;
 pub mod laplace;
 mod layer;
 mod loss;

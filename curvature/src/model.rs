@@ -3,13 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ad_core::ndarray::{
-    ArcArray, Array, Array2, Array3, ArrayD, ArrayRef, ArrayRef1, Dimension, IxDyn, RemoveAxis,
-};
+use ad_core::ndarray::{ArcArray, Array, Array2, ArrayD, ArrayRef, ArrayRef1, Dimension, IxDyn, RemoveAxis};
 use ad_core::transform::vmap_last;
 use ad_core::{Error, Layout, Params, Plan, Result, Var, validate};
-
-use crate::jacobian;
 
 type Forward = dyn Fn(&Params, Var) -> Var + Send + Sync;
 
@@ -59,17 +55,7 @@ impl Model {
         self.once(params, inputs, |params, inputs| self.outputs(params, inputs))
     }
 
-    /// Jₙ = ∂fₙ/∂θ for each row of `inputs`, as rows × outputs × parameters.
-    pub fn jacobians<D: RemoveAxis>(
-        &self,
-        params: &ArrayRef1<f64>,
-        inputs: &ArrayRef<f64, D>,
-    ) -> Result<Array3<f64>> {
-        self.require_parameters()?;
-        self.once(params, inputs, |params, inputs| jacobian::of_outputs(self, params, inputs))
-    }
-
-    fn once<D: RemoveAxis, E: Dimension>(
+    pub(crate) fn once<D: RemoveAxis, E: Dimension>(
         &self,
         params: &ArrayRef1<f64>,
         inputs: &ArrayRef<f64, D>,

@@ -1,5 +1,6 @@
 //! A stochastic estimate, with its error.
 
+use std::fmt;
 use std::ops::Mul;
 
 use ad_core::ndarray::{Array1, ArrayView1, aview1};
@@ -46,6 +47,16 @@ impl<T: Clone + Mul<f64, Output = T>> Estimate<T> {
     pub fn margin_of_error(&self) -> Option<T> {
         let samples = self.samples.filter(|&samples| samples >= 16)?;
         Some(self.standard_error.clone() * (1.96 + 10.0 / samples as f64))
+    }
+}
+
+/// "value ± standard error", with a remark if it has not converged. A precision applies to both.
+impl<T: fmt::Display> fmt::Display for Estimate<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.value.fmt(f)?;
+        f.write_str(" ± ")?;
+        self.standard_error.fmt(f)?;
+        if self.converged { Ok(()) } else { f.write_str(" (not converged)") }
     }
 }
 

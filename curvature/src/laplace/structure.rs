@@ -9,7 +9,7 @@ use ad_core::random::seeded;
 use ad_core::{LinearOperator, validate};
 
 use super::Hyperparameters;
-use crate::matrix::Kind;
+use crate::kind::Kind;
 use crate::structure::{Diagonal, EigenBlock, Ekfac, LowRank};
 use crate::{Block, Curvature, Error, Problem, Result};
 
@@ -72,9 +72,7 @@ impl LossCurvature {
         let form = match structure {
             Structure::Dense => Form::dense(problem, curvature.to_dense()?),
             Structure::BlockDiagonal => Form::blocks(problem, curvature.block_diagonal()?.blocks),
-            Structure::Kfac => {
-                kronecker(curvature.kfac()?.factors().iter().map(EigenBlock::of).collect::<Result<_>>()?)
-            }
+            Structure::Kfac => kronecker(curvature.kfac()?.eigen_blocks()?),
             Structure::Ekfac => kronecker(curvature.ekfac()?.blocks),
             Structure::Diagonal => Form::Spectral(Spectral::Diagonal(of_loss(curvature.diagonal()?))),
             Structure::LowRank(rank) => {

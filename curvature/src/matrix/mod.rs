@@ -1,9 +1,9 @@
 //! The curvature matrices of a problem at a point, as operators.
 
+mod constructors;
 mod dense;
 mod diagonal;
 mod gram;
-mod kind;
 mod piece;
 mod sample;
 
@@ -16,9 +16,8 @@ use ad_core::{Error, Held, Layout, LinearOperator, Params, Plan, Result, Var, va
 
 pub use self::diagonal::ggn_diagonal;
 pub(crate) use self::diagonal::squares;
-use self::kind::Head;
-pub(crate) use self::kind::Kind;
 pub(crate) use self::sample::Sample;
+use crate::kind::{Head, Kind};
 use crate::layer::Traced;
 use crate::model::with_rank;
 use crate::problem::Job;
@@ -74,7 +73,7 @@ impl Recording<'_> {
 }
 
 impl Curvature {
-    pub(crate) fn new(point: &Point, kind: Kind, drawn: Option<ArcArray<f64, IxDyn>>) -> Self {
+    fn new(point: &Point, kind: Kind, drawn: Option<ArcArray<f64, IxDyn>>) -> Self {
         Self { point: point.clone(), kind, drawn, products: OnceLock::new() }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ad_core::Var;
 use ad_core::transform::{pushforward, vmap_last};
 
-use super::kind::{Head, Kind};
+use crate::kind::{Head, Kind};
 use crate::layer::{Traced, adjoints};
 
 pub(crate) struct Sample<'a> {

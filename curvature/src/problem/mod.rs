@@ -11,8 +11,8 @@ use ad_core::transform::scopes_between;
 use ad_core::{Error, Layout, Params, Plan, Result, Var, validate};
 
 pub use self::point::{GgnFactors, Point};
+use crate::kind::{Kind, UNNAMED_PART};
 use crate::layer::{Block, Layer, Traced};
-use crate::matrix::Kind;
 use crate::model::{data, samples};
 use crate::{Loss, Model};
 
@@ -25,9 +25,6 @@ pub enum Reduction {
     /// Their sum divided by the number of rows, or by the total of the sample weights.
     Mean,
 }
-
-/// The name of the part that is outside every scope.
-pub(crate) const UNNAMED_PART: &str = "other";
 
 /// What a cached plan computes.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -2,9 +2,9 @@
 
 use ad_core::linalg::{matmul, symmetric_eigen};
 use ad_core::ndarray::{Array1, Array2, ArrayRef1};
-use ad_core::{LinearOperator, Result, Var, einsum};
+use ad_core::{Error, LinearOperator, Result, Var, einsum, validate};
 
-use super::{KroneckerFactors, apply_by_layer, two_sided_flops};
+use super::{Kfac, KroneckerFactors, apply_by_layer, two_sided_flops};
 use crate::layer::Layer;
 use crate::matrix::{Recording, squares};
 use crate::model::with_rank;
@@ -22,9 +22,22 @@ pub(crate) struct EigenBlock {
     pub values: Array2<f64>,
 }
 
+impl Kfac {
+    /// Each layer's block, in its own eigenvectors.
+    pub(crate) fn eigen_blocks(&self) -> Result<Vec<EigenBlock>> {
+        self.factors().iter().map(EigenBlock::of).collect()
+    }
+
+    /// (K + damping · I)⁻¹, where K is this matrix with its weight decay. The damping is added to the Kronecker
+    /// product itself, and not to its factors. A sum that is singular up to rounding is an error.
+    pub fn inverse(&self, damping: f64) -> Result<Ekfac> {
+        Ekfac { blocks: self.eigen_blocks()?, decay: self.decay }.inverse(damping)
+    }
+}
+
 impl EigenBlock {
     /// The eigendecomposition of a Kronecker product.
-    pub fn of(factors: &KroneckerFactors) -> Result<Self> {
+    fn of(factors: &KroneckerFactors) -> Result<Self> {
         let (output, input) = (symmetric_eigen(&factors.output)?, symmetric_eigen(&factors.input)?);
         let shape = (output.values.len(), input.values.len());
         let values = Array2::from_shape_fn(shape, |(i, j)| output.values[i] * input.values[j]);
@@ -37,7 +50,7 @@ impl EigenBlock {
     }
 }
 
-/// EKFAC: the eigenvectors of [`Kfac`](super::Kfac), with the exact matrix's diagonal in that basis as
+/// EKFAC: the eigenvectors of [`Kfac`], with the exact matrix's diagonal in that basis as
 /// eigenvalues, plus weight decay. In Frobenius norm it is never further from the exact blocks than KFAC is.
 #[derive(Clone, Debug)]
 pub struct Ekfac {
@@ -49,8 +62,7 @@ impl Curvature {
     /// EKFAC of the GGN or of a Fisher matrix.
     pub fn ekfac(&self) -> Result<Ekfac> {
         self.require_factored("EKFAC")?;
-        let mut blocks: Vec<EigenBlock> =
-            self.kfac()?.factors().iter().map(EigenBlock::of).collect::<Result<_>>()?;
+        let mut blocks = self.kfac()?.eigen_blocks()?;
         let record = |recording: &Recording| {
             let batched = recording.samples(|sample| {
                 let layers = sample.layers.iter().zip(sample.factors());
@@ -71,6 +83,26 @@ impl Curvature {
 }
 
 impl Ekfac {
+    /// (E + damping · I)⁻¹, where E is this matrix with its weight decay. It has the same eigenvectors. A sum that
+    /// is singular up to rounding is an error.
+    pub fn inverse(&self, damping: f64) -> Result<Self> {
+        validate::non_negative("damping", damping)?;
+        let mut blocks = self.blocks.clone();
+        for EigenBlock { layer, values, .. } in &mut blocks {
+            *values += self.decay + damping;
+            let least = values.fold(f64::INFINITY, |least, &value| least.min(value));
+            let greatest = values.fold(0.0, |greatest, &value| value.max(greatest));
+            let rounding = f64::EPSILON * (values.nrows() + values.ncols()) as f64 * greatest;
+            if least <= rounding.max(f64::MIN_POSITIVE) {
+                let what =
+                    format!("the block of {:?}, up to rounding (raise the damping),", layer.block.name);
+                return Err(Error::Indefinite { what, least_eigenvalue: least });
+            }
+            values.mapv_inplace(f64::recip);
+        }
+        Ok(Self { blocks, decay: 0.0 })
+    }
+
     /// The arrays that have no Kronecker structure, and so got their exact blocks.
     pub fn exact_blocks(&self) -> Vec<&Block> {
         self.layers().filter(|layer| layer.positions == 0).map(|layer| &layer.block).collect()

@@ -6,7 +6,7 @@ use curvature::{Activation, Curvature, Loss, Mlp, Model, Point, Reduction};
 
 use crate::cases::{Case, convolutional, for_each_case, model, transformer};
 use crate::exact::assert_operator;
-use crate::{assert_close, assert_within, norm};
+use crate::{assert_close, assert_refused, assert_within, norm};
 
 const FACTORED: [fn(&Point) -> Curvature; 2] = [Point::ggn, Point::empirical_fisher];
 
@@ -66,6 +66,31 @@ fn ekfac_projects_the_matrix_onto_the_eigenvectors_of_kfac() {
             }
         }
     });
+}
+
+#[test]
+fn the_damped_inverses_undo_the_damped_matrices() {
+    for_each_case(|_, here, _| {
+        let (kfac, ekfac) = (here.ggn().kfac().unwrap(), here.ggn().ekfac().unwrap());
+        let (k, e) = (kfac.to_dense().unwrap(), ekfac.to_dense().unwrap());
+        // A custom loss may be indefinite, and this much damping outweighs that.
+        let (damping, identity) = (2.0 * norm(&k).max(norm(&e)) + 1.0, Array2::eye(k.nrows()));
+        for (matrix, inverse) in [(k, kfac.inverse(damping)), (e, ekfac.inverse(damping))] {
+            let product = inverse.unwrap().apply_rows(&(matrix + damping * &identity)).unwrap();
+            assert_close(&product, &identity, "the product with the inverse");
+        }
+    });
+}
+
+#[test]
+fn a_singular_kronecker_product_has_no_inverse() {
+    // Adding a constant to every logit changes nothing.
+    let ggn = Case::mlp(&[3, 4], Activation::Tanh, Loss::Softmax, 30).point().ggn();
+    assert_refused(ggn.kfac().unwrap().inverse(0.0), &["raise the damping", "least eigenvalue"]);
+    assert_refused(ggn.ekfac().unwrap().inverse(0.0), &["raise the damping"]);
+    for damping in [-1.0, f64::NAN, f64::INFINITY] {
+        assert_refused(ggn.kfac().unwrap().inverse(damping), &["damping: must be finite"]);
+    }
 }
 
 #[test]

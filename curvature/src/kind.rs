@@ -7,7 +7,9 @@ use ad_core::transform::pullback_curved_in;
 use ad_core::{Var, einsum, grad};
 
 use crate::Loss;
-use crate::problem::UNNAMED_PART;
+
+/// The name of the part that is outside every scope.
+pub(crate) const UNNAMED_PART: &str = "other";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
