@@ -1,4 +1,23 @@
-//! Measure curvature.
+//! Measure curvature: exact Hessians, their approximations and the error of each, and Gaussian processes.
+//!
+//! ```
+//! use curvlab::ad_core::random;
+//! use curvlab::curvature::{Activation, Loss, Mlp, Problem, compare::compare};
+//!
+//! // A linear model has no curvature of its own, so its GGN is its Hessian.
+//! let (linear, rng) = (Mlp::new([3, 1], Activation::Tanh)?, &mut random::seeded(0));
+//! let (x, y) = (random::normal((50, 3), rng), random::normal(50, rng));
+//! let here = Problem::new(&linear.model(), Loss::Squared, &x, &y)?.at(&linear.init(rng))?;
+//! assert!(compare(&here.hessian(), &here.ggn())?.relative_frobenius.value < 1e-12);
+//! # Ok::<(), curvlab::ad_core::Error>(())
+//! ```
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`ad_core`] | automatic differentiation, operators, solvers and minimisers |
+//! | [`curvature`] | curvature matrices, estimators, comparisons and the Laplace approximation |
+//! | [`gp`] | Gaussian processes and Bayesian linear regression |
+//! | `io`, `plot`, `report` | with the `cli` feature: tables and weights, SVG figures, and HTML reports |
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "cli")]

@@ -22,3 +22,9 @@ mod gp {}
 #[cfg(feature = "cli")]
 #[doc = include_str!("../docs/study.md")]
 mod study {}
+
+#[doc = include_str!("../docs/coming-from.md")]
+mod coming_from {}
+
+#[doc = include_str!("../docs/troubleshooting.md")]
+mod troubleshooting {}
