@@ -23,7 +23,8 @@ impl Point {
         Curvature::new(self, Kind::Residual, None)
     }
 
-    /// The term of R that the curvature of one of the model's [parts](Problem::parts) causes. The terms sum to R.
+    /// The term of R that the curvature of one of the model's [parts](crate::Problem::parts) causes.
+    /// The terms sum to R.
     pub fn residual_term(&self, part: &str) -> Result<Curvature> {
         let parts = self.problem().parts();
         if !parts.iter().any(|known| known == part) {
