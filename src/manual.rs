@@ -28,3 +28,6 @@ mod coming_from {}
 
 #[doc = include_str!("../docs/troubleshooting.md")]
 mod troubleshooting {}
+
+#[doc = include_str!("../README.md")]
+mod readme {}

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis};
 
 use super::mirror::mirror_lower;
 use super::view::{as_faer, as_faer_mut};
-use crate::kernels::join;
+use crate::kernels::{join, zeroed};
 use crate::{Error, Result, validate};
 
 /// Below this many multiply-adds, handing half of the work to another thread costs more than it saves.
@@ -137,7 +137,7 @@ pub fn gram(a: &ArrayRef2<f64>) -> Result<Array2<f64>> {
 
 fn zeros(rows: usize, columns: usize) -> Result<Array2<f64>> {
     validate::fits("a matrix product", &[rows, columns], "compute it in blocks")?;
-    Ok(Array2::zeros((rows, columns)))
+    Ok(Array2::from_shape_vec((rows, columns), zeroed(rows * columns)).expect("the sizes agree"))
 }
 
 fn require_conforming(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Result<()> {
