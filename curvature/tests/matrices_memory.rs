@@ -45,6 +45,20 @@ fn assert_lean(model: &Model, inputs: &ArrayD<f64>) -> Result<()> {
     Ok(())
 }
 
+/// The exact Hessian diagonal takes one tangent for each unit of a layer, and must not hold them all at once.
+fn assert_lean_in_width() -> Result<()> {
+    const WIDTH: usize = 512;
+    const ROWS: usize = 64;
+    let (mlp, rng) = (Mlp::new([4, WIDTH, 1], Activation::Tanh)?, &mut seeded(2));
+    let problem = Problem::new(&mlp.model(), Loss::Squared, &normal((ROWS, 4), rng), &normal(ROWS, rng))?;
+    let start = HEAP.current_usage();
+    HEAP.reset_peak_usage();
+    problem.at(&mlp.init(rng))?.hessian().diagonal()?;
+    let (peak, tangents) = (HEAP.peak_usage().saturating_sub(start), 8 * WIDTH * WIDTH * ROWS);
+    assert!(peak < tangents / 4, "the diagonal took {peak} bytes, and all the tangents take {tangents}");
+    Ok(())
+}
+
 #[test]
 fn products_diagonals_and_kronecker_factors_need_far_less_than_the_jacobians() -> Result<()> {
     // Each thread has scratch memory, and a packing buffer that faer reserves on its first large product.
@@ -53,6 +67,7 @@ fn products_diagonals_and_kronecker_factors_need_far_less_than_the_jacobians() -
     pool.install(|| {
         let rng = &mut seeded(0);
         assert_lean(&Mlp::new([30, 40, CLASSES], Activation::Tanh)?.model(), &normal(vec![1500, 30], rng))?;
+        assert_lean_in_width()?;
         assert_lean(&convolutional(), &normal(vec![1500, 1, 6, 6], rng))
     })
 }

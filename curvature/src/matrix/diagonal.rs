@@ -62,7 +62,9 @@ impl Curvature {
                 let own = |(index, delta): (usize, Var)| {
                     let piece = |coordinates: std::ops::Range<usize>| {
                         let own = delta.slice(0, coordinates.clone());
-                        sample.derivatives(index, coordinates, &[own])[0].diagonal()
+                        // `diagonal` would be a view, and keep every piece's whole tangent until they are joined.
+                        let unit = Var::eye(coordinates.len());
+                        (unit * sample.derivatives(index, coordinates, &[own])[0]).sum_axis(0)
                     };
                     let pieces = chunks(0..simple[index].rows, (TANGENT_ENTRIES / widest).max(4)).map(piece);
                     [concatenate(&pieces.collect::<Vec<_>>(), 0), sample.layers[index].input()]
