@@ -28,6 +28,7 @@
 mod check;
 mod error;
 mod function;
+mod hardware;
 mod kernels;
 mod layout;
 pub mod linalg;

@@ -32,7 +32,7 @@ pub fn shape(name: &str, found: &[usize], expected: &[usize]) -> Result<()> {
 pub(crate) fn all_finite<D: Dimension>(array: &ArrayRef<f64, D>) -> bool {
     array
         .as_slice_memory_order()
-        .map_or_else(|| array.iter().all(|x| x.is_finite()), crate::kernels::all_finite)
+        .map_or_else(|| array.iter().all(|x| x.is_finite()), crate::hardware::all_finite)
 }
 
 /// Requires every entry to be finite. The error gives the first bad entry's position in row-major order.

@@ -6,9 +6,9 @@ use ndarray::{ArcArray, ArrayD, ArrayViewD, IxDyn};
 use smallvec::SmallVec;
 
 use super::combine::{Combine, Mode};
-use super::memory::{Arena, reserved, with_scratch};
-use super::parallel::for_each_tile;
+use super::memory::{Arena, with_scratch};
 use super::{Kernel, Strides};
+use crate::hardware::{for_each_tile, reserved};
 use crate::ops::Reduce;
 use crate::tape::Shape;
 use crate::{Error, Result, validate};

@@ -6,27 +6,24 @@ mod combine;
 mod contract;
 mod elementwise;
 mod factor;
-mod finite;
 mod fused;
 mod gather;
 mod lanes;
 mod machine;
 mod math;
 mod memory;
-mod parallel;
 mod special;
 mod strides;
 
 pub(crate) use contract::better_order;
-pub(crate) use finite::all_finite;
 pub(crate) use fused::{Fused, FusedOp};
 pub(crate) use machine::{Address, Instruction, Program, Space, Stage, THREADED_COST, Total};
-pub(crate) use memory::{Arena, zeroed};
-pub(crate) use parallel::{for_each, join};
+pub(crate) use memory::Arena;
 pub(crate) use strides::Strides;
 
 use self::combine::{Combine, Mode};
 use crate::Result;
+use crate::hardware::{inlined, vectorised};
 use crate::ops::Op;
 
 /// One step of a program, for arrays of fixed shapes and strides.
@@ -64,18 +61,4 @@ pub(crate) fn choose(op: &Op, args: &[Strides], output: &Strides, operands: Oper
         Op::Unary(_) | Op::Binary(_) | Op::Select(_) => unreachable!("element-wise primitives run fused"),
         Op::Leaf(_) | Op::Custom(_) | Op::StopGradient(_) => unreachable!("these need no kernel"),
     }
-}
-
-/// Runs `body` compiled for the widest vector instructions that this processor has.
-///
-/// Only what is inlined into `body` gains from it, so mark the closure and its callees `#[inline(always)]`.
-#[inline(always)]
-fn vectorised<R>(body: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(body)
-}
-
-/// A closure can be marked for inlining only where it is an argument.
-#[inline(always)]
-fn inlined<F>(closure: F) -> F {
-    closure
 }

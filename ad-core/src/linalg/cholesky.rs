@@ -11,7 +11,7 @@ use super::mirror::mirror_lower;
 use super::product::{THREADED_WORK, middle, require_finite_result, threaded_gemm_lower};
 use super::symmetry::require_symmetric;
 use super::view::{as_faer, as_faer_mut, column_major};
-use crate::kernels::{for_each, join};
+use crate::hardware::{for_each, join};
 use crate::{Error, Result, validate};
 
 /// The factorisation A = L Lᵀ of a symmetric positive-definite matrix.

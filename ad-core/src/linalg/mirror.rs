@@ -4,7 +4,7 @@ use faer::MatMut;
 use ndarray::ArrayRef2;
 
 use super::view::as_faer_mut;
-use crate::kernels::join;
+use crate::hardware::join;
 use crate::{Result, validate};
 
 /// One cache line. Rows that are a power of two apart share a cache set, which holds about this many lines.

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis};
 
 use super::mirror::mirror_lower;
 use super::view::{as_faer, as_faer_mut};
-use crate::kernels::{join, zeroed};
+use crate::hardware::{join, zeroed};
 use crate::{Error, Result, validate};
 
 /// Below this many multiply-adds, handing half of the work to another thread costs more than it saves.
@@ -131,7 +131,8 @@ pub fn gram(a: &ArrayRef2<f64>) -> Result<Array2<f64>> {
     let mut dst = as_faer_mut(&mut product).transpose_mut();
     threaded_gemm_lower(dst.rb_mut(), Accum::Replace, as_faer(a).transpose(), as_faer(a), 1.0);
     mirror_lower(dst);
-    require_finite_result("gram", &product, &[a])?;
+    // No entry of a Gram matrix is larger than the largest on its diagonal.
+    require_finite_result("gram", &product.diag(), &[a])?;
     Ok(product)
 }
 

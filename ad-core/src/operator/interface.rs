@@ -93,7 +93,7 @@ pub fn require_dense_fits(dim: usize) -> Result<()> {
 /// A square matrix of zeros for [`LinearOperator::to_dense`] to fill, if it is within the memory limit.
 pub fn dense_zeros(dim: usize) -> Result<Array2<f64>> {
     require_dense_fits(dim)?;
-    Ok(Array2::from_shape_vec((dim, dim), crate::kernels::zeroed(dim * dim)).expect("the sizes agree"))
+    Ok(Array2::from_shape_vec((dim, dim), crate::hardware::zeroed(dim * dim)).expect("the sizes agree"))
 }
 
 /// Visits the matrix a few rows at a time, as products with unit vectors.

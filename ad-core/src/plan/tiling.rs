@@ -174,8 +174,9 @@ impl Candidate {
         let longest = if widest == 1 && shared > TILE_ENTRIES { amortised } else { TILE_ENTRIES / widest };
         let tiles = length.div_ceil(longest.max(amortised).max(least)).next_multiple_of(2);
         let rows = length.div_ceil(tiles);
-        let cut =
-            Cut { length, rows: if rows < 8 { rows.next_power_of_two() } else { rows.next_multiple_of(8) } };
+        let rows = if rows < 8 { rows.next_power_of_two() } else { rows.next_multiple_of(8) };
+        // Array rows that are a multiple of 2 KiB apart would all compete for two sets of the fastest cache.
+        let cut = Cut { length, rows: if rows.is_multiple_of(256) && tiles > 2 { rows + 8 } else { rows } };
         // Tiles too large for the cache run more slowly, and each tile's totals must be added up.
         let oversize = (widest as f64 * cut.rows as f64 / TILE_ENTRIES as f64).log2().max(0.0);
         let gain = work / (1.0 + 0.03 * oversize) - 16.0 * cut.tiles() as f64 * totals as f64;

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rayon::prelude::*;
 
 /// Does one tile. Its second argument blocks until all earlier tiles have finished.
-type Body<'a> = dyn Fn(usize, &dyn Fn()) + Sync + 'a;
+pub(crate) type Body<'a> = dyn Fn(usize, &dyn Fn()) + Sync + 'a;
 
 struct Job {
     tiles: usize,
@@ -62,7 +62,7 @@ impl Job {
     }
 }
 
-pub(super) fn for_each_tile(tiles: usize, body: &Body) {
+pub(crate) fn for_each_tile(tiles: usize, body: &Body) {
     // SAFETY: only the lifetime changes, and this function outlasts every use.
     let body = unsafe { std::mem::transmute::<*const Body, *const Body<'static>>(body) };
     let job = Arc::new(Job { tiles, claimed: 0.into(), finished: 0.into(), body, panic: Mutex::new(None) });

@@ -1,0 +1,23 @@
+//! Vector instructions, threads and memory pages: what the kernels and the dense linear algebra both stand on.
+
+mod finite;
+mod pages;
+mod parallel;
+
+pub(crate) use finite::all_finite;
+pub(crate) use pages::{reserved, zeroed};
+pub(crate) use parallel::{for_each, for_each_tile, join};
+
+/// Runs `body` compiled for the widest vector instructions that this processor has.
+///
+/// Only what is inlined into `body` gains from it, so mark the closure and its callees `#[inline(always)]`.
+#[inline(always)]
+pub(crate) fn vectorised<R>(body: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(body)
+}
+
+/// A closure can be marked for inlining only where it is an argument.
+#[inline(always)]
+pub(crate) fn inlined<F>(closure: F) -> F {
+    closure
+}
