@@ -146,12 +146,20 @@ impl Tiling {
                 join(user, &|other| other.args[index as usize] == tie.output);
             }
         }
-        Some(Candidate::new(graph, members, length))
+        let needed_whole = |(id, tie): &(&Id, &Tie)| {
+            let takes_tile = |&(user, index): &(Id, u32)| {
+                members.get(&user).is_some_and(|own| own.args[index as usize] == tie.output)
+            };
+            tie.output.is_some() && cost(graph, **id) > 0.0 && !users[**id as usize].iter().all(takes_tile)
+        };
+        let stored = members.iter().filter(needed_whole).map(|(&id, _)| graph.size(id) as f64).sum();
+        Some(Candidate::new(graph, members, length, stored))
     }
 }
 
 impl Candidate {
-    fn new(graph: &Graph, members: FxHashMap<Id, Tie>, length: usize) -> Self {
+    /// `stored` counts the entries of the members that something else needs whole.
+    fn new(graph: &Graph, members: FxHashMap<Id, Tie>, length: usize, stored: f64) -> Self {
         // In entries: one row of the widest array, the largest array that every tile reads or adds to whole,
         // and all that a tile adds to.
         let (mut widest, mut shared, mut totals, mut work) = (1, 0, 0, 0.0);
@@ -177,9 +185,9 @@ impl Candidate {
         let rows = if rows < 8 { rows.next_power_of_two() } else { rows.next_multiple_of(8) };
         // Array rows that are a multiple of 2 KiB apart would all compete for two sets of the fastest cache.
         let cut = Cut { length, rows: if rows.is_multiple_of(256) && tiles > 2 { rows + 8 } else { rows } };
-        // Tiles too large for the cache run more slowly, and each tile's totals must be added up.
+        // Tiles too large for the cache run more slowly, totals must be added up, and whole arrays stored.
         let oversize = (widest as f64 * cut.rows as f64 / TILE_ENTRIES as f64).log2().max(0.0);
-        let gain = work / (1.0 + 0.03 * oversize) - 16.0 * cut.tiles() as f64 * totals as f64;
+        let gain = work / (1.0 + 0.03 * oversize) - 16.0 * cut.tiles() as f64 * totals as f64 - 4.0 * stored;
         Self { members, cut, cost: work, gain }
     }
 }

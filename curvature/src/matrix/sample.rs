@@ -34,7 +34,8 @@ impl Sample<'_> {
     /// The derivatives of `values` along some coordinates of one layer's z, which become their last axis.
     pub fn derivatives(&self, layer: usize, coordinates: Range<usize>, values: &[Var]) -> Vec<Var> {
         let traced = &self.layers[layer];
-        let basis = Var::eye(traced.layer.rows).slice(1, coordinates);
+        let chosen = Var::arange(coordinates.len()) + coordinates.start as f64;
+        let basis = Var::arange(traced.layer.rows).insert_axis(1).equal(chosen);
         vmap_last(&[basis], |direction| pushforward(&[traced.seed(direction[0])], values))
     }
 }
