@@ -1,6 +1,6 @@
 //! Elementary functions without branches or tables, so that a loop over them compiles to vector code.
 //!
-//! Each reduces its argument to a short interval and sums a Taylor series there. The tests bound their errors.
+//! Each reduces its argument to a short interval and evaluates a polynomial there. The tests bound their errors.
 
 use std::f64::consts::{FRAC_2_PI, FRAC_2_SQRT_PI, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
 
@@ -53,7 +53,13 @@ pub(super) fn clamp(x: f64, low: f64, high: f64) -> f64 {
 /// (k + `ROUND`, eʳ − 1), where x = k ln 2 + r and |r| ≤ ½ ln 2.
 #[inline(always)]
 fn reduce_exponential(x: f64) -> (f64, f64) {
-    const SERIES: [f64; 12] = reciprocal_factorials(2, 1, 1.0);
+    /// The polynomial through (eʳ − 1 − r) / r² at the Chebyshev points of that interval.
+    #[rustfmt::skip]
+    const SERIES: [f64; 10] = [
+        0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062,
+        0.0013888888917213717, 0.00019841269863053618, 2.4801521295954376e-5, 2.7557268459997064e-6,
+        2.7620088445409746e-7, 2.510038549551032e-8,
+    ];
     let rounded = x.mul_add(LOG2_E, ROUND);
     let k = rounded - ROUND;
     let r = k.mul_add(-LN_2_LOW, k.mul_add(-LN_2, x));
