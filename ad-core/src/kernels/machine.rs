@@ -1,5 +1,6 @@
 //! Runs a program: stages in order, each a loop over tiles.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use ndarray::{ArcArray, ArrayD, ArrayViewD, IxDyn};
@@ -8,7 +9,7 @@ use smallvec::SmallVec;
 use super::combine::{Combine, Mode};
 use super::memory::{Arena, with_scratch};
 use super::{Kernel, Strides};
-use crate::hardware::{for_each_tile, reserved};
+use crate::hardware::{all_finite, for_each_tile, reserved};
 use crate::ops::Reduce;
 use crate::tape::Shape;
 use crate::{Error, Result, validate};
@@ -53,6 +54,8 @@ impl Address {
 pub(crate) struct Instruction {
     pub kernel: Box<dyn Kernel>,
     pub operands: Box<[Address]>,
+    /// Operands, with their lengths, that are parts of an output. They are checked while they are in cache.
+    pub checks: Box<[(usize, usize)]>,
     /// Whether a primed arena already holds its result.
     pub settled: bool,
 }
@@ -95,6 +98,14 @@ pub(crate) struct Program {
     pub scalars: Vec<f64>,
     pub inputs: Vec<Shape>,
     pub outputs: Vec<Shape>,
+    /// For each output, whether the instructions that write it check it.
+    pub checked: Vec<bool>,
+}
+
+pub(crate) struct Outcome {
+    pub outputs: Vec<ArrayD<f64>>,
+    /// The first output that holds a NaN or an infinity.
+    pub non_finite: Option<usize>,
 }
 
 /// The memory of one run.
@@ -102,6 +113,8 @@ struct Memory {
     /// The start of each space, in the order of [`Address::new`]. Scratch memory is each thread's own.
     spaces: SmallVec<[*mut f64; 16]>,
     primed: bool,
+    /// Whether every check so far has passed.
+    finite: AtomicBool,
 }
 
 // SAFETY: tiles that run at once write disjoint parts of this memory, and totals are updated in turn.
@@ -141,6 +154,12 @@ impl Stage {
                 let operands = &operands[..=count];
                 // SAFETY: the planner placed these operands for this kernel, in spaces of the sizes it asked for.
                 unsafe { instruction.kernel.run(operands)? };
+                for &(index, len) in &instruction.checks {
+                    // SAFETY: the kernel has just written these entries.
+                    if !all_finite(unsafe { std::slice::from_raw_parts(operands[index], len) }) {
+                        memory.finite.store(false, Ordering::Relaxed);
+                    }
+                }
             }
             wait_for_turn();
             for total in self.totals.iter().filter(|total| !(total.settled && memory.primed)) {
@@ -182,7 +201,7 @@ impl Program {
     }
 
     /// `arena` comes from [`arena`](Self::arena). If it has served a run, the held inputs must be the same.
-    pub fn run(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
+    pub fn run(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>]) -> Result<Outcome> {
         if inputs.len() != self.inputs.len() {
             return Err(Error::invalid(
                 "inputs",
@@ -208,7 +227,7 @@ impl Program {
             .chain(inputs.iter().map(|input| input.as_ptr().cast_mut()))
             .chain(outputs.iter_mut().map(|output| output.as_mut_ptr()))
             .chain(self.constants.iter().map(|constant| constant.as_ptr().cast_mut()));
-        let memory = Memory { spaces: spaces.collect(), primed: arena.primed };
+        let memory = Memory { spaces: spaces.collect(), primed: arena.primed, finite: true.into() };
         self.stages
             .iter()
             .filter(|stage| !(stage.settled && memory.primed))
@@ -219,6 +238,10 @@ impl Program {
             unsafe { entries.set_len(size(shape)) };
             ArrayD::from_shape_vec(shape.as_slice(), entries).expect("the sizes agree")
         };
-        Ok(outputs.into_iter().zip(&self.outputs).map(array).collect())
+        let outputs: Vec<_> = outputs.into_iter().zip(&self.outputs).map(array).collect();
+        let passed = memory.finite.into_inner();
+        let is_finite =
+            |index: usize| (passed && self.checked[index]) || validate::all_finite(&outputs[index]);
+        Ok(Outcome { non_finite: (0..outputs.len()).find(|&index| !is_finite(index)), outputs })
     }
 }

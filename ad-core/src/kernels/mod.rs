@@ -17,7 +17,7 @@ mod strides;
 
 pub(crate) use contract::better_order;
 pub(crate) use fused::{Fused, FusedOp};
-pub(crate) use machine::{Address, Instruction, Program, Space, Stage, THREADED_COST, Total};
+pub(crate) use machine::{Address, Instruction, Outcome, Program, Space, Stage, THREADED_COST, Total};
 pub(crate) use memory::Arena;
 pub(crate) use strides::Strides;
 

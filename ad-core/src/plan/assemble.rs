@@ -71,6 +71,8 @@ struct Assembler<'a> {
     offsets: Vec<usize>,
     /// Of the graph's inputs and outputs.
     counts: [usize; 2],
+    /// How many entries of each output the instructions check.
+    checked: Vec<usize>,
 }
 
 impl Assembler<'_> {
@@ -149,7 +151,8 @@ impl Assembler<'_> {
     fn stage(&mut self, stage: &DraftStage) -> Stage {
         let partials: Vec<BufferId> = stage.totals.iter().map(|total| total.partial).collect();
         let mut scratch = 0;
-        let variant = |tasks: &Vec<Task>| {
+        let variant = |(position, tasks): (usize, &Vec<Task>)| {
+            let repeats = if position == 0 { stage.tiles + 1 - stage.variants.len() } else { 1 };
             // Partial results come first and stay to the end, so they lie at the same place in every tile.
             let steps = tasks.iter().map(|task| self.touched(task, |home| home == Home::Tile));
             let steps: Vec<_> =
@@ -158,14 +161,28 @@ impl Assembler<'_> {
             allocator.place(&steps, self.buffers, &mut self.offsets);
             scratch = allocator.len.max(scratch);
             let instruction = |task: &Task| {
-                let places = task.work.operands(self.buffers).into_iter();
+                let places = task.work.operands(self.buffers);
                 let operands =
-                    places.map(|place| self.address(place.buffer, place.offset, place.step)).collect();
-                Instruction { kernel: self.kernel(&task.work), operands, settled: task.settled }
+                    places.iter().map(|place| self.address(place.buffer, place.offset, place.step)).collect();
+                let mut checks = Vec::new();
+                for (index, place) in places.iter().enumerate().skip(task.work.reads()) {
+                    if let Home::Output(output) = self.buffers[place.buffer as usize].home
+                        && place.layout.is_contiguous()
+                    {
+                        checks.push((index, place.layout.size()));
+                        self.checked[output as usize] += place.layout.size() * repeats;
+                    }
+                }
+                Instruction {
+                    kernel: self.kernel(&task.work),
+                    operands,
+                    checks: checks.into(),
+                    settled: task.settled,
+                }
             };
             tasks.iter().map(instruction).collect()
         };
-        let variants = stage.variants.iter().map(variant).collect();
+        let variants = stage.variants.iter().enumerate().map(variant).collect();
         let totals = stage.totals.iter().map(|total| {
             let Buffer { len, settled, .. } = self.buffers[total.total as usize];
             let (partial, total, kind) =
@@ -182,11 +199,18 @@ pub(super) fn assemble(graph: &Graph, draft: Draft) -> Program {
         buffers: &buffers,
         offsets: vec![0; buffers.len()],
         counts: [graph.inputs.len(), graph.outputs.len()],
+        checked: vec![0; graph.outputs.len()],
     };
     let arena = assembler.place_shared(&stages);
     let busy = stages.into_iter().filter(|stage| !stage.variants[0].is_empty());
     Program {
         stages: busy.map(|stage| assembler.stage(&stage)).collect(),
+        checked: graph
+            .outputs
+            .iter()
+            .zip(assembler.checked)
+            .map(|(&id, checked)| checked == graph.size(id))
+            .collect(),
         arena,
         constants,
         scalars,

@@ -107,6 +107,14 @@ impl Draft {
 }
 
 impl Work {
+    /// How many of its operands it reads.
+    pub fn reads(&self) -> usize {
+        match self {
+            Self::Single { args, .. } => args.len(),
+            Self::Fused { inputs, .. } => inputs.len(),
+        }
+    }
+
     /// The places that the kernel is given: those it reads, then those it writes.
     pub fn operands<'a>(&'a self, buffers: &'a [Buffer]) -> Vec<&'a Place> {
         match self {

@@ -22,9 +22,9 @@ pub use self::held::Held;
 use self::schedule::{Reuse, Schedule};
 pub(crate) use self::simplify::Effort;
 use self::tiling::Tiling;
-use crate::kernels::{Arena, Program};
+use crate::kernels::{Arena, Outcome, Program};
 use crate::tape::{self, Graph, Var};
-use crate::{Error, Result, validate};
+use crate::{Error, Result};
 
 /// The most memory, 256 MiB, that a plan spends on keeping tiles for a later sweep or a later run at the same
 /// point. Past it, they are recomputed, and working memory does not grow with the number of rows.
@@ -118,13 +118,12 @@ impl Plan {
 
     fn run_in(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
         let Compiled { program, graph, probes, .. } = &*self.0;
-        let outputs = program.run(arena, inputs)?;
-        let Some(bad) = outputs.iter().position(|output| !validate::all_finite(output)) else {
-            return Ok(outputs);
-        };
+        let Outcome { outputs, non_finite } = program.run(arena, inputs)?;
+        let Some(bad) = non_finite else { return Ok(outputs) };
         let probes =
             &probes.get_or_init(|| diagnose::probes(graph)).as_ref().map_err(Error::clone)?.0.program;
-        let classes: Vec<f64> = probes.run(&mut probes.arena()?, inputs)?.into_iter().flatten().collect();
+        let classes: Vec<f64> =
+            probes.run(&mut probes.arena()?, inputs)?.outputs.into_iter().flatten().collect();
         Err(diagnose::blame(graph, &classes, inputs, graph.outputs[bad]))
     }
 }

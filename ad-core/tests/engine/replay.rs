@@ -86,3 +86,19 @@ fn a_panic_in_a_users_function_reaches_the_caller_and_breaks_nothing() {
     assert!(std::panic::catch_unwind(run).is_err());
     assert_eq!(f.value(&Array1::ones(100_000)), Ok(1e5));
 }
+
+#[test]
+fn one_bad_entry_in_any_tile_of_an_output_is_found() {
+    for shape in [[1, 100_003], [100_003, 1], [3, 50_001], [50_001, 3]] {
+        let plans = [|x: Var| x.log(), |x: Var| x.log().t()]
+            .map(|f| Plan::trace(&[&shape], |x| vec![f(x[0])]).unwrap());
+        for (plan, at) in
+            plans.iter().flat_map(|plan| [0, 1, 2].map(|half| (plan, shape.map(|n| (n - 1) * half / 2))))
+        {
+            let mut x = ad_core::ndarray::Array2::ones(shape);
+            x[at] = -1.0;
+            let error = plan.run(&[x.view().into_dyn()]).unwrap_err().to_string();
+            assert!(error.contains("`log`") && error.contains("NaN"), "{shape:?} at {at:?}: {error}");
+        }
+    }
+}
