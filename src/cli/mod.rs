@@ -42,10 +42,10 @@ pub fn main() -> ExitCode {
         terminal::error("interrupted");
         std::process::exit(130)
     });
-    let outcome = match command {
+    let outcome = ad_core::linalg::reserve_workspace().map_err(Into::into).and_then(|()| match command {
         Command::Study(arguments) => study::run(&arguments),
         Command::Gp(arguments) => gp::run(&arguments),
-    };
+    });
     outcome.map_or_else(
         |error| {
             terminal::error(error);

@@ -72,6 +72,16 @@ mod unix {
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
+    fn a_cap_on_memory_too_small_for_the_threads_is_refused() {
+        let scratch = Scratch::new();
+        let script = format!("ulimit -v 300000; RAYON_NUM_THREADS=2 exec \"$0\" {QUICK}");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_curvlab")]).current_dir(scratch.path(""));
+        assert_failed(shell.output().unwrap(), 1, &["address space", "RAYON_NUM_THREADS"]);
+    }
+
+    #[test]
     fn a_full_disk_spares_earlier_results() {
         let scratch = Scratch::new();
         scratch.run(QUICK);

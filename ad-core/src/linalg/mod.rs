@@ -24,6 +24,6 @@ pub(crate) mod view;
 pub use cholesky::Cholesky;
 pub use eigen::{Eigen, symmetric_eigen, symmetric_eigenvalues};
 pub use mirror::mirror;
-pub use product::{add_product, gram, matmul, matvec};
+pub use product::{add_product, gram, matmul, matvec, reserve_workspace};
 pub use qr::{Qr, qr};
 pub use symmetry::{require_symmetric, symmetrize};

@@ -99,6 +99,28 @@ pub(super) fn middle(length: usize) -> usize {
     if length < 32 { length / 2 } else { (length / 2).next_multiple_of(8) }
 }
 
+/// Has every thread take its workspace for matrix products now, or says that there is no room for it.
+///
+/// faer reserves address space on a thread's first product, and aborts if that fails. Under a cap on memory, call
+/// this first: the checks on later allocations then see what is really left.
+pub fn reserve_workspace() -> Result<()> {
+    /// Twice a typical last-level cache for faer, and as much again for the allocator's own arena.
+    const BYTES_PER_THREAD: usize = 128 << 20;
+    let threads = rayon::current_num_threads() + 1;
+    let mut room = vec![Vec::<u8>::new(); threads];
+    if room.iter_mut().any(|room| room.try_reserve_exact(BYTES_PER_THREAD).is_err()) {
+        let needed = format!(
+            "{threads} threads need another {} MB of address space",
+            (threads * BYTES_PER_THREAD) >> 20
+        );
+        return Err(Error::invalid("memory", format!("{needed}; raise the cap, or lower RAYON_NUM_THREADS")));
+    }
+    drop(std::hint::black_box(room));
+    let first_product = || matmul(&Array2::eye(32), &Array2::eye(32)).map(drop);
+    rayon::broadcast(|_| first_product()).into_iter().try_for_each(|outcome| outcome)?;
+    first_product()
+}
+
 /// The product A B. Fails if the shapes do not match, or if the result is not finite.
 pub fn matmul(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Result<Array2<f64>> {
     require_conforming(a, b)?;
