@@ -111,6 +111,11 @@ pub fn vmap<X: Vars, Y: Vars>(f: impl FnOnce(X) -> Y, xs: X) -> Y {
     operation("vmap", || Y::from_fn(|i| ys[i].move_axis(last(ys[i]), 0)))
 }
 
+/// Every unit array in the shape of `of`, along a last axis.
+fn basis(of: Var) -> Var {
+    Var::eye(of.size()).reshape([of.dims().as_slice(), &[of.size()]].concat())
+}
+
 /// ∂f/∂x, whose shape is that of f(x) followed by that of `x`. It takes the mode with fewer passes.
 #[track_caller]
 pub fn jacobian(f: impl FnOnce(Var) -> Var, x: Var) -> Var {
@@ -121,7 +126,6 @@ pub fn jacobian(f: impl FnOnce(Var) -> Var, x: Var) -> Var {
 #[track_caller]
 pub(crate) fn jacobian_between(x: Var, y: Var) -> Var {
     operation("jacobian", || {
-        let basis = |of: Var| Var::eye(of.size()).reshape([of.dims().as_slice(), &[of.size()]].concat());
         let matrix = if x.size() <= y.size() {
             vmap_last(&[basis(x)], |v| pushforward(&[(x, v[0])], &[y]))[0].reshape([y.size(), x.size()])
         } else {
@@ -136,7 +140,6 @@ pub(crate) fn jacobian_between(x: Var, y: Var) -> Var {
 pub fn hessian(f: impl FnOnce(Var) -> Var, x: Var) -> Var {
     let x = x.fresh();
     let gradient = grad(f, x);
-    let basis = Var::eye(x.size()).reshape([x.dims().as_slice(), &[x.size()]].concat());
-    let columns = operation("hessian", || vmap_last(&[basis], |v| pushforward(&[(x, v[0])], &[gradient])));
+    let columns = operation("hessian", || vmap_last(&[basis(x)], |v| pushforward(&[(x, v[0])], &[gradient])));
     columns[0].reshape([x.dims(), x.dims()].concat())
 }

@@ -40,13 +40,10 @@ impl Curvature {
     /// D = diag(Bᵀ W B), from one backward pass for each column of W's factor.
     pub(super) fn factored_diagonal(&self) -> Result<Array1<f64>> {
         let record = |recording: &Recording| {
-            let batched = recording.samples(|sample| {
-                let layers = sample.layers.iter().zip(sample.factors());
-                layers.flat_map(|(traced, [left, right])| [left, right, traced.input()]).collect()
-            });
-            let layers = self.problem().layers().iter().zip(batched.chunks(3));
+            let factors = recording.factors(|_, layer| layer.input());
+            let layers = self.problem().layers().iter().zip(factors);
             layers
-                .map(|(layer, own)| with_bias(layer, own[2], |input| squares([own[0], own[1]], input)))
+                .map(|(layer, own)| with_bias(layer, own.input, |input| squares(own.adjoints, input)))
                 .collect()
         };
         Ok(self.gathered(self.run(("diagonal", [0; 3]), &[], record)?))

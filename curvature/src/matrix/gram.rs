@@ -7,7 +7,7 @@ use ad_core::random::Rng;
 use ad_core::transform::{pullback, vmap_last};
 use ad_core::{CACHE_BUDGET_BYTES, Layout, LinearOperator, Result, Var, einsum};
 
-use super::{Curvature, Recording};
+use super::{Curvature, Factors, Recording};
 use crate::estimate::{Eigenpairs, End, LanczosOptions, lanczos};
 use crate::model::with_rank;
 
@@ -42,19 +42,15 @@ impl Curvature {
 
     /// V Vᵀ, over (column of W's root, sample). A layer with one product adds (δᵀδ) ∘ (aᵀa).
     fn gram(recording: &Recording) -> Vec<Var> {
-        let batched = recording.samples(|sample| {
-            let layers = sample.layers.iter().zip(sample.factors());
-            layers.flat_map(|(traced, [adjoint, _])| [adjoint, traced.augmented_input()]).collect()
-        });
-        let term = |own: &[Var]| {
-            let (adjoint, input) = (own[0], own[1]);
+        let factors = recording.factors(|_, layer| layer.augmented_input());
+        let term = |Factors { adjoints: [adjoint, _], input }| {
             if input.dim(1) > 1 {
                 let gradients = einsum("oskn,isn->oikn", adjoint, input);
                 return einsum("oikn,oilm->knlm", gradients, gradients);
             }
             einsum("oskn,oslm->knlm", adjoint, adjoint) * einsum("isn,ism->nm", input, input).insert_axis(1)
         };
-        let gram = batched.chunks(2).map(term).fold(Var::scalar(0.0), |sum, term| sum + term);
+        let gram = factors.into_iter().map(term).fold(Var::scalar(0.0), |sum, term| sum + term);
         vec![gram.reshape([gram.dim(0) * gram.dim(1); 2])]
     }
 

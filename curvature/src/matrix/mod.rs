@@ -46,6 +46,14 @@ pub(crate) struct Recording<'a> {
     pub extra: &'a [Var],
 }
 
+/// One layer of a factored matrix, with the samples along the last axis.
+pub(crate) struct Factors {
+    /// BᵀU and BᵀV, each rows × positions × K × samples, where B = ∂f/∂z and W = U Vᵀ.
+    pub adjoints: [Var; 2],
+    /// Columns × positions × samples.
+    pub input: Var,
+}
+
 impl Recording<'_> {
     fn head(&self, output: Var, sample: &[Var]) -> Head<'_> {
         let loss = self.matrix.problem().loss();
@@ -60,6 +68,15 @@ impl Recording<'_> {
             let layers = Traced::all(model.layout(), &self.params, output);
             each(&Sample { kind: &self.matrix.kind, head: self.head(output, sample), layers })
         })
+    }
+
+    /// Each layer's factors, with the form of its input that `input` gives.
+    pub fn factors(&self, input: impl Fn(&Sample, &Traced) -> Var) -> Vec<Factors> {
+        let batched = self.samples(|sample| {
+            let layers = sample.layers.iter().zip(sample.factors());
+            layers.flat_map(|(layer, [left, right])| [left, right, input(sample, layer)]).collect()
+        });
+        batched.chunks(3).map(|own| Factors { adjoints: [own[0], own[1]], input: own[2] }).collect()
     }
 
     /// The outputs of all samples, and `each` of their heads. Batching before differentiating makes a weight's

@@ -6,7 +6,7 @@ use ad_core::{Error, LinearOperator, Result, Var, einsum, validate};
 
 use super::{Kfac, KroneckerFactors, apply_by_layer, two_sided_flops};
 use crate::layer::Layer;
-use crate::matrix::{Recording, squares};
+use crate::matrix::{Factors, Recording, squares};
 use crate::model::with_rank;
 use crate::{Block, Curvature};
 
@@ -64,15 +64,12 @@ impl Curvature {
         self.require_factored("EKFAC")?;
         let mut blocks = self.kfac()?.eigen_blocks()?;
         let record = |recording: &Recording| {
-            let batched = recording.samples(|sample| {
-                let layers = sample.layers.iter().zip(sample.factors());
-                layers.flat_map(|(traced, [left, right])| [left, right, traced.augmented_input()]).collect()
-            });
-            let rotated = |(own, bases): (&[Var], &[Var])| {
-                let adjoints = [own[0], own[1]].map(|adjoint| einsum("op,oskn->pskn", bases[0], adjoint));
-                squares(adjoints, einsum("ij,isn->jsn", bases[1], own[2]))
+            let factors = recording.factors(|_, layer| layer.augmented_input());
+            let rotated = |(own, bases): (Factors, &[Var])| {
+                let adjoints = own.adjoints.map(|adjoint| einsum("op,oskn->pskn", bases[0], adjoint));
+                squares(adjoints, einsum("ij,isn->jsn", bases[1], own.input))
             };
-            batched.chunks(3).zip(recording.extra.chunks(2)).map(rotated).collect()
+            factors.into_iter().zip(recording.extra.chunks(2)).map(rotated).collect()
         };
         let bases = blocks.iter().flat_map(|block| [&block.output_basis, &block.input_basis]);
         let bases: Vec<_> = bases.map(|basis| basis.view().into_dyn()).collect();

@@ -3,11 +3,11 @@
 use ad_core::linalg::matmul;
 use ad_core::ndarray::{Array1, Array2, ArrayRef1, Axis};
 use ad_core::operator::dense_zeros;
-use ad_core::{LinearOperator, Result, Var, einsum};
+use ad_core::{LinearOperator, Result, einsum};
 
 use super::{apply_by_layer, two_sided_flops};
 use crate::layer::Layer;
-use crate::matrix::Recording;
+use crate::matrix::{Factors, Recording};
 use crate::model::with_rank;
 use crate::{Block, Curvature};
 
@@ -50,19 +50,14 @@ impl Curvature {
         self.require_factored("KFAC")?;
         let problem = self.problem();
         let record = |recording: &Recording| {
-            let batched = recording.samples(|sample| {
-                let layers = sample.layers.iter().zip(sample.factors());
-                let root = sample.head.weight.sqrt();
-                layers
-                    .flat_map(|(traced, [left, right])| [left, right, root * traced.augmented_input()])
-                    .collect()
-            });
-            let both = |own: &[Var]| {
-                let count = problem.total_weight() * problem.scale() * own[2].dim(1) as f64;
-                let output = einsum("oskn,pskn->op", own[0], own[1]);
-                [einsum("isn,jsn->ij", own[2], own[2]) / count, 0.5 * (output + output.t())]
+            let factors =
+                recording.factors(|sample, layer| sample.head.weight.sqrt() * layer.augmented_input());
+            let both = |Factors { adjoints: [left, right], input }| {
+                let count = problem.total_weight() * problem.scale() * input.dim(1) as f64;
+                let output = einsum("oskn,pskn->op", left, right);
+                [einsum("isn,jsn->ij", input, input) / count, 0.5 * (output + output.t())]
             };
-            batched.chunks(3).flat_map(both).collect()
+            factors.into_iter().flat_map(both).collect()
         };
         let mut matrices = self.run(("kfac", [0; 3]), &[], record)?.into_iter().map(with_rank);
         let factors = |layer: &Layer| {
