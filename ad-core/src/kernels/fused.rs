@@ -150,15 +150,6 @@ impl Kernel for Fused {
     }
 
     unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
-        if self.blocks.size == 1 {
-            // With the length known, every loop compiles to one instruction: graphs of single numbers are common.
-            vectorised(
-                #[inline(always)]
-                // SAFETY: this is the whole of the one block.
-                || unsafe { self.run_block(operands, 0, 1) },
-            );
-            return Ok(());
-        }
         vectorised(
             #[inline(always)]
             || {

@@ -12,6 +12,7 @@ mod lanes;
 mod machine;
 mod math;
 mod memory;
+mod scalar;
 mod special;
 mod strides;
 
@@ -19,6 +20,7 @@ pub(crate) use contract::better_order;
 pub(crate) use fused::{Fused, FusedOp};
 pub(crate) use machine::{Address, Instruction, Outcome, Program, Space, Stage, THREADED_COST, Total};
 pub(crate) use memory::Arena;
+pub(crate) use scalar::{Action, Entry, Steps};
 pub(crate) use strides::Strides;
 
 use self::combine::{Combine, Mode};

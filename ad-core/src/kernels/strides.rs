@@ -22,6 +22,12 @@ impl Strides {
         self.shape.iter().product()
     }
 
+    /// The offset of each entry, in row-major order.
+    pub fn offsets(&self) -> impl Iterator<Item = usize> + use<> {
+        let loops = Loops::of([self]).merged();
+        (0..self.size()).map(move |index| loops.offsets(index)[0])
+    }
+
     pub fn is_contiguous(&self) -> bool {
         let mut expected = 1;
         let mut axes = self.shape.iter().zip(&self.strides).rev();

@@ -87,7 +87,7 @@ impl Assembler<'_> {
         let mut steps = Vec::new();
         for stage in stages {
             let tasks = stage.variants.iter().flatten().map(|task| self.touched(task, shared));
-            if stage.tiles == 1 && stage.totals.is_empty() {
+            if stage.is_whole() {
                 steps.extend(tasks);
             } else {
                 let totals = stage.totals.iter().map(|total| total.total);
@@ -132,6 +132,7 @@ impl Assembler<'_> {
                     if twice { Operands::Same } else { Operands::Distinct },
                 )
             }
+            Work::Steps { steps, .. } => Box::new(steps.clone()),
             Work::Fused { inputs, members } => {
                 let value = |source: &Source| match *source {
                     Source::Input(index) => index,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use ndarray::{ArcArray, IxDyn};
 use smallvec::SmallVec;
 
-use crate::kernels::Strides;
+use crate::kernels::{Steps, Strides};
 use crate::ops::{Op, Reduce};
 
 pub(super) type BufferId = u32;
@@ -65,6 +65,8 @@ pub(super) enum Work {
     Fused { inputs: Vec<Place>, members: Vec<Member> },
     /// One primitive. A view stands for a copy.
     Single { op: Op, args: Vec<Place>, output: Place },
+    /// Operations on single numbers. They read the first `reads` operands, and write the others.
+    Steps { steps: Steps, operands: Vec<Place>, reads: usize },
 }
 
 pub(super) struct Task {
@@ -85,6 +87,13 @@ pub(super) struct DraftStage {
     /// The tasks of one tile; then, if the last tile is shorter, its own.
     pub variants: Vec<Vec<Task>>,
     pub totals: Vec<Total>,
+}
+
+impl DraftStage {
+    /// Whether its tasks run once, on whole arrays.
+    pub fn is_whole(&self) -> bool {
+        self.tiles == 1 && self.variants.len() == 1 && self.totals.is_empty()
+    }
 }
 
 #[derive(Default)]
@@ -112,6 +121,7 @@ impl Work {
         match self {
             Self::Single { args, .. } => args.len(),
             Self::Fused { inputs, .. } => inputs.len(),
+            Self::Steps { reads, .. } => *reads,
         }
     }
 
@@ -119,6 +129,7 @@ impl Work {
     pub fn operands<'a>(&'a self, buffers: &'a [Buffer]) -> Vec<&'a Place> {
         match self {
             Self::Single { args, output, .. } => args.iter().chain([output]).collect(),
+            Self::Steps { operands, .. } => operands.iter().collect(),
             Self::Fused { inputs, members } => {
                 let outputs = members.iter().map(|member| &member.output);
                 inputs.iter().chain(outputs.filter(|place| buffers[place.buffer as usize].escapes)).collect()

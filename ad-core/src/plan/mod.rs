@@ -1,7 +1,8 @@
 //! Trace once, run many times.
 //!
 //! A graph is simplified (`simplify`), its long axes are cut into tiles (`tiling`), its nodes are ordered into
-//! stages (`schedule`), turned into tasks on buffers (`lower`, `fuse`) and given addresses (`assemble`).
+//! stages (`schedule`), turned into tasks on buffers (`lower`, `fuse`) and given addresses (`assemble`). Tasks on
+//! tiny arrays become steps on single numbers (`unroll`, `registers`).
 
 mod assemble;
 mod diagnose;
@@ -9,9 +10,11 @@ mod draft;
 mod fuse;
 mod held;
 mod lower;
+mod registers;
 mod schedule;
 mod simplify;
 mod tiling;
+mod unroll;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -80,7 +83,11 @@ impl Plan {
         let draft =
             |reuse| lower::lower(&graph, &tiling, &Schedule::new(&graph, &tiling, held, reuse), effort);
         let kept = Some(draft(Reuse::Keep)).filter(|draft| draft.kept_bytes() <= CACHE_BUDGET_BYTES);
-        let program = assemble::assemble(&graph, kept.unwrap_or_else(|| draft(Reuse::Recompute)));
+        let mut draft = kept.unwrap_or_else(|| draft(Reuse::Recompute));
+        if effort == Effort::Full {
+            unroll::unroll(&mut draft);
+        }
+        let program = assemble::assemble(&graph, draft);
         program.check_memory()?;
         let flops = graph.ids().map(|id| tiling::cost(&graph, id)).sum();
         Ok(Self(Arc::new(Compiled {

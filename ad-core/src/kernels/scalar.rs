@@ -1,0 +1,104 @@
+//! A list of operations on single numbers, for arrays so small that a loop over one costs more than its arithmetic.
+
+use std::slice::{from_mut, from_ref};
+use std::sync::Arc;
+
+use super::blocks::Rows;
+use super::{Kernel, elementwise, vectorised};
+use crate::Result;
+use crate::ops::{Binary, Unary};
+
+/// What one step computes. The arrays name the registers that it reads.
+#[derive(Clone, Copy)]
+pub(crate) enum Action {
+    Zero,
+    Load(Entry),
+    Store([u32; 1], Entry),
+    /// c + ab, rounded twice as the two operations would be.
+    AddProduct([u32; 3]),
+    /// c − ab, likewise.
+    SubtractProduct([u32; 3]),
+    /// With the function's position in [`Steps::functions`].
+    Unary([u32; 1], u32),
+    Binary([u32; 2], Binary),
+    Select([u32; 3]),
+}
+
+/// One number of an operand.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Entry {
+    pub operand: u32,
+    pub offset: u32,
+}
+
+impl Action {
+    pub fn args(&mut self) -> &mut [u32] {
+        match self {
+            Self::Zero | Self::Load(_) => &mut [],
+            Self::Store(args, _) | Self::Unary(args, _) => args,
+            Self::Binary(args, _) => args,
+            Self::AddProduct(args) | Self::SubtractProduct(args) | Self::Select(args) => args,
+        }
+    }
+}
+
+/// The last of its operands holds the registers.
+#[derive(Clone)]
+pub(crate) struct Steps {
+    /// Each with the register that it writes.
+    pub actions: Arc<[(Action, u32)]>,
+    pub functions: Arc<[Unary]>,
+}
+
+impl Steps {
+    /// # Safety
+    /// As for [`Kernel::run`].
+    #[inline(always)]
+    unsafe fn interpret(&self, operands: &[*mut f64]) {
+        let registers = operands[operands.len() - 2];
+        // SAFETY: the planner sized the registers for these steps, each of which follows those that it reads, and
+        // took each entry from the strides of its operand.
+        unsafe {
+            let read = |register: u32| *registers.add(register as usize);
+            let at = |entry: Entry| operands[entry.operand as usize].add(entry.offset as usize);
+            for &(action, target) in self.actions.iter() {
+                let mut y = 0.0;
+                match action {
+                    Action::AddProduct([c, a, b]) => y = read(c) + read(a) * read(b),
+                    Action::SubtractProduct([c, a, b]) => y = read(c) - read(a) * read(b),
+                    Action::Binary([a, b], op) => {
+                        let one = |x: &f64| Rows { first: x, step: 0, repeats: true };
+                        elementwise::binary(op, [one(&read(a)), one(&read(b))], 1, from_mut(&mut y));
+                    }
+                    Action::Unary([x], function) => {
+                        elementwise::unary(&self.functions[function as usize], &[read(x)], from_mut(&mut y));
+                    }
+                    Action::Select(args) => {
+                        let [condition, a, b] = args.map(read);
+                        elementwise::select(
+                            from_ref(&condition),
+                            from_ref(&a),
+                            from_ref(&b),
+                            from_mut(&mut y),
+                        );
+                    }
+                    Action::Load(entry) => y = *at(entry),
+                    Action::Store([x], entry) => *at(entry) = read(x),
+                    Action::Zero => {}
+                }
+                *registers.add(target as usize) = y;
+            }
+        }
+    }
+}
+
+impl Kernel for Steps {
+    unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
+        vectorised(
+            #[inline(always)]
+            // SAFETY: the caller's promise is passed on.
+            || unsafe { self.interpret(operands) },
+        );
+        Ok(())
+    }
+}
