@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, TAU};
 use std::ops::Neg;
 use std::sync::Arc;
 
-use super::{Batch, ByAddress, Call, Primitive, size};
+use super::{Batch, ByAddress, Call, Primitive, select, size};
 use crate::tape::{Shape, Var, record};
 
 /// A user's function of one number, with its derivative.
@@ -99,7 +99,7 @@ impl Primitive for Unary {
             Self::Abs => t * x.sign(),
             Self::Sign | Self::Classify => return None,
             Self::Erf => t * (FRAC_2_SQRT_PI * (-x.square()).exp()),
-            Self::LogNormalCdf => t * (-0.5 * (x.square() + TAU.ln()) - y).exp(),
+            Self::LogNormalCdf => t * inverse_mills_ratio(x, y),
             Self::Lgamma => t * x.unary(Self::Polygamma(0)),
             Self::Polygamma(order) => t * x.unary(Self::Polygamma(order + 1)),
             Self::Map(map) => t * (map.0.derivative)(x, y),
@@ -118,6 +118,18 @@ impl Primitive for Unary {
         let cheap = matches!(self, Self::Neg | Self::Square | Self::Relu | Self::Abs | Self::Sign);
         size(output) * if cheap { 4.0 } else { 50.0 }
     }
+}
+
+/// φ(x) / Φ(x), given log Φ(x).
+///
+/// Far to the left the two logarithms cancel. There, with z = −x, it is z + 1/(z + 2/(z + 3/(z + …))), whose
+/// derivatives of every order are accurate too. Each branch sees a harmless argument where it is not chosen.
+fn inverse_mills_ratio(x: Var, log_cdf: Var) -> Var {
+    const EDGE: f64 = 10.0;
+    let far = x.lt(-EDGE);
+    let z = select(far, -x, EDGE);
+    let fraction = (1..=14).rev().fold(z, |rest, k| z + f64::from(k) / rest);
+    select(far, fraction, select(far, 0.0, -0.5 * (x.square() + TAU.ln()) - log_cdf).exp())
 }
 
 macro_rules! methods {

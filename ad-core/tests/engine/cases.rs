@@ -92,6 +92,20 @@ fn softplus_keeps_its_relative_accuracy_in_both_tails() {
 }
 
 #[test]
+fn the_probit_log_likelihood_keeps_its_curvature_far_to_the_left() {
+    // The first three derivatives of log Φ, from the closed forms in 80-digit arithmetic.
+    let known: [(f64, [&[f64]; 3]); 3] = [
+        (-10.5, [&[10.593_583_926_132_379], &[-0.991_389_175_620_322_1], &[1.558_600_640_387_008_9e-3]]),
+        (-1e3, [&[1_000.000_999_998], &[-0.999_999_000_006], &[1.999_976_000_299_996e-9]]),
+        (-1e9, [&[1e9], &[-1.0], &[2e-27]]),
+    ];
+    known.iter().for_each(|(x, expected)| assert_derivatives(Var::log_normal_cdf, &[*x], expected));
+    for (_, found) in derivatives(Var::log_normal_cdf, &[-9.5], 2) {
+        assert_relative_eq!(found.unwrap()[0], -0.989_595_179_778_888_6, max_relative = 1e-11);
+    }
+}
+
+#[test]
 fn saturated_functions_stay_finite() {
     for (x, step) in [(1000.0, 1.0), (-1000.0, 0.0)] {
         let all = |x: Var| [x.softplus(), x.sigmoid(), x.tanh(), x.pad(0, 1, 0).logsumexp()];
