@@ -42,22 +42,25 @@ mod objective;
 mod options;
 mod parameter;
 mod plans;
+mod report;
+mod state;
 
 pub use ad_core::{self, Error, Result, ndarray};
 pub use blocks::{
     VarianceAdjustment, dist_kl_divergence, svgp_variance_adjustment, tape, trace_correction,
     variational_elbo_gaussian, whitened_svgp_predict,
 };
-pub use fit::{FitReport, Gp, Progress};
+pub use fit::{Gp, Progress};
 pub use kernel::Kernel;
-pub use likelihood::{Calibration, Likelihood, Metrics};
+pub use likelihood::{Calibration, Likelihood, Metrics, Output};
 pub use linear::{
     DiagonalNatural, DiagonalUpdate, FourierFeatures, FullNatural, LinearRegression, blr_diag_update,
     blr_full_update,
 };
 pub use mean::Mean;
-pub use model::{Model, Output};
+pub use model::Model;
 pub use normal::{Normal, Prediction};
 pub use objective::{NaturalStep, Objective};
 pub use options::{Bound, EXACT_ROW_LIMIT, Form, Jitter, Method, Training};
 pub use parameter::{Domain, Hyperparameters};
+pub use report::FitReport;

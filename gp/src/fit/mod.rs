@@ -3,7 +3,7 @@
 mod builder;
 mod inducing;
 mod period;
-mod report;
+mod progress;
 mod start;
 mod train;
 
@@ -15,15 +15,16 @@ use ad_core::random::{Rng, seeded};
 use ad_core::{Error, Result, validate};
 pub use builder::Gp;
 use builder::Inducing;
-use report::Monitor;
-pub use report::{FitReport, Progress};
+use progress::Monitor;
+pub use progress::Progress;
 use start::Proxy;
 use train::Stage;
 
 use crate::data::{Data, check_inputs, compute_scalar, ranges};
 use crate::likelihood::Family;
-use crate::objective::{Objective, State, gaussian_optimum};
+use crate::objective::Objective;
 use crate::parameter::{Domain, Parameter};
+use crate::state::{State, gaussian_optimum};
 use crate::{Bound, Form, Jitter, Method, Model, Normal, Training};
 
 /// Past this many rows an SVGP trains on minibatches unless told otherwise.

@@ -8,8 +8,9 @@ use super::period::strongest_period;
 use crate::data::{Data, Scale, compute};
 use crate::kernel::{self, Operator};
 use crate::likelihood::Family;
-use crate::objective::{Objective, State};
+use crate::objective::Objective;
 use crate::parameter::{Coordinates, Extent, Parameter};
+use crate::state::State;
 use crate::{Form, Jitter, Likelihood, Method};
 
 /// The least noise variance that a fit learns, as a share of the targets' variance.

@@ -8,11 +8,12 @@ use ad_core::random::Rng;
 use ad_core::random::rand::seq::SliceRandom;
 use ad_core::{Error, Result};
 
-use super::report::Monitor;
+use super::progress::Monitor;
 use crate::Training;
 use crate::data::Data;
 use crate::linear::check_step;
-use crate::objective::{Natural, Objective, State};
+use crate::objective::{Natural, Objective};
+use crate::state::State;
 
 /// L-BFGS has converged when this many iterations together gain less than the tolerance.
 const LBFGS_WINDOW: usize = 20;

@@ -151,6 +151,6 @@ impl BoundLikelihood<'_> {
     }
 }
 
-pub(crate) fn normal_log_density(residual: Var, variance: Var) -> Var {
+pub(super) fn normal_log_density(residual: Var, variance: Var) -> Var {
     -0.5 * ((TAU * variance).log() + residual.square() / variance)
 }

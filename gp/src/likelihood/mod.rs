@@ -11,7 +11,8 @@ use std::{fmt, iter};
 
 use ad_core::ndarray::{ArrayRef1, arr0};
 use ad_core::{Error, Result, Var, validate};
-pub(crate) use family::{BoundLikelihood, Family, normal_log_density};
+pub(crate) use family::{BoundLikelihood, Family};
+pub use predictive::Output;
 pub use scores::{Calibration, Metrics};
 
 use crate::data::choose;

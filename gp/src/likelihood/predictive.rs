@@ -5,10 +5,20 @@ use ad_core::random::rand_distr::{Poisson, StandardNormal, StudentT};
 use ad_core::random::{Rng, RngExt};
 use ad_core::{Error, Result, Var};
 
+use super::family::normal_log_density;
 use super::{BoundLikelihood, Family, Likelihood};
 use crate::data::{check_targets, compute};
 use crate::normal::Prediction;
 use crate::parameter::Values;
+
+/// What a prediction is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// The latent function f.
+    Latent,
+    /// An observation y, with the likelihood's noise.
+    Observed,
+}
 
 impl Likelihood {
     /// The mean and the variance of an observation, given normal marginals of f. For labels the mean is p(y = 1).
@@ -26,11 +36,32 @@ impl Likelihood {
         })
     }
 
-    pub(crate) fn observe_jointly(
+    pub(crate) fn log_density_of(
         &self,
+        output: Output,
+        latent: &Prediction,
+        values: &ArrayRef1<f64>,
+    ) -> Result<Array1<f64>> {
+        if output == Output::Observed {
+            return self.log_density(latent, values);
+        }
+        check_targets(values, latent.mean.len())?;
+        compute(|| {
+            let f = latent.on_tape();
+            normal_log_density(Var::constant(values) - f.mean, f.variance)
+        })
+    }
+
+    /// From the mean and the covariance of f.
+    pub(crate) fn covariance_of(
+        &self,
+        output: Output,
         mean: &ArrayRef1<f64>,
         covariance: Array2<f64>,
     ) -> Result<Array2<f64>> {
+        if output == Output::Latent {
+            return Ok(covariance);
+        }
         self.check_variance_exists()?;
         let covariance = covariance.into_shared();
         compute(|| {
@@ -38,8 +69,18 @@ impl Likelihood {
         })
     }
 
+    /// From samples of f.
+    pub(crate) fn samples_of(
+        &self,
+        output: Output,
+        f: Array2<f64>,
+        rng: &mut impl Rng,
+    ) -> Result<Array2<f64>> {
+        if output == Output::Latent { Ok(f) } else { self.draw(&f, rng) }
+    }
+
     /// One observation for each latent value.
-    pub(crate) fn draw(&self, f: &ArrayRef2<f64>, rng: &mut impl Rng) -> Result<Array2<f64>> {
+    pub(super) fn draw(&self, f: &ArrayRef2<f64>, rng: &mut impl Rng) -> Result<Array2<f64>> {
         let refused = |error: &dyn std::fmt::Display| Error::invalid(self.to_string(), error.to_string());
         Ok(match self.family {
             Family::Gaussian => {

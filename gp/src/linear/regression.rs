@@ -1,14 +1,15 @@
 //! Linear regression with Gaussian noise, in one batch or many.
 
 use ad_core::linalg::{gram, matvec};
-use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2};
+use ad_core::ndarray::{Array1, Array2, ArrayD, ArrayRef1, ArrayRef2};
 use ad_core::operator::from_fn;
-use ad_core::{Error, LinearOperator, Result, Var, validate};
+use ad_core::random::{Rng, normal};
+use ad_core::{Error, LinearOperator, Result, Var, evaluate, validate};
 
 use super::{DiagonalNatural, FullNatural, blr_diag_update, blr_full_update};
-use crate::data::{check_inputs, check_targets};
+use crate::data::{check_inputs, check_targets, typed};
 use crate::normal::{Normal, Prediction};
-use crate::{Likelihood, tape};
+use crate::{Likelihood, Metrics, Output};
 
 /// Up to this many features, forming ΦᵀΦ once is cheaper than passing over Φ for each product.
 const GRAM_FEATURES: usize = 1024;
@@ -100,37 +101,86 @@ impl LinearRegression {
         }
     }
 
-    /// The Gaussian likelihood, which turns [`predict_latent`](Self::predict_latent) into densities and metrics.
+    /// The Gaussian likelihood, with its noise.
     pub fn likelihood(&self) -> &Likelihood {
         &self.likelihood
     }
 
-    /// The mean φᵀμ and the variance φᵀΣφ of the noiseless function at each row.
-    pub fn predict_latent(&self, features: &ArrayRef2<f64>) -> Result<Prediction> {
+    /// A formula in Φμ and ΦR, where the weights are N(μ, R Rᵀ).
+    fn project<const N: usize>(
+        &self,
+        features: &ArrayRef2<f64>,
+        formula: impl FnOnce(Var, Var) -> [Var; N],
+    ) -> Result<[ArrayD<f64>; N]> {
         check_inputs("features", features, self.mean().len())?;
-        let predict = |variance: &dyn Fn(Var) -> Var| {
-            Prediction::compute(|| {
+        let with = |root: &dyn Fn(Var) -> Var| {
+            evaluate(|| {
                 let features = Var::constant(features);
-                tape::Prediction {
-                    mean: features.matmul(Var::constant(self.mean())),
-                    variance: variance(features),
-                }
+                formula(features.matmul(Var::constant(self.mean())), root(features))
             })
         };
         match &self.weights {
             Weights::Full(weights) => {
                 let normal = weights.to_normal()?;
-                predict(&|features| features.matmul(Var::constant(normal.factor())).square().sum_axis(1))
+                with(&|features| features.matmul(Var::constant(normal.factor())))
             }
             Weights::Diagonal(weights) => {
-                predict(&|features| features.square().matmul(Var::constant(weights.precision()).recip()))
+                with(&|features| features * Var::constant(weights.precision()).sqrt().recip())
             }
         }
+    }
+
+    /// The mean φᵀμ and the variance φᵀΣφ of the noiseless function at each row.
+    pub fn predict_latent(&self, features: &ArrayRef2<f64>) -> Result<Prediction> {
+        let [mean, variance] = self.project(features, |mean, root| [mean, root.square().sum_axis(1)])?;
+        Ok(Prediction { mean: typed(mean)?, variance: typed(variance)? })
     }
 
     /// The mean and the variance of an observation at each row.
     pub fn predict(&self, features: &ArrayRef2<f64>) -> Result<Prediction> {
         self.likelihood.observe(&self.predict_latent(features)?)
+    }
+
+    /// The covariance ΦΣΦᵀ between the rows, to which observations add the noise.
+    pub fn covariance(&self, features: &ArrayRef2<f64>, output: Output) -> Result<Array2<f64>> {
+        let rows = features.nrows();
+        validate::fits("a full covariance", &[2, rows, rows], "predict variances, or fewer rows")?;
+        let [mean, root] = self.project(features, |mean, root| [mean, root])?;
+        self.likelihood.covariance_of(output, &typed(mean)?, gram(&typed(root)?.t())?)
+    }
+
+    /// Joint draws at the rows of `features`, one draw in each row of the result. It forms no covariance.
+    pub fn sample(
+        &self,
+        features: &ArrayRef2<f64>,
+        output: Output,
+        count: usize,
+        rng: &mut impl Rng,
+    ) -> Result<Array2<f64>> {
+        validate::fits(
+            "the samples",
+            &[count, features.nrows().max(features.ncols())],
+            "draw fewer at a time",
+        )?;
+        let draws = normal((count, features.ncols()), rng);
+        let [latent] =
+            self.project(features, |mean, root| [mean + Var::constant(&draws).matmul(root.t())])?;
+        self.likelihood.samples_of(output, typed(latent)?, rng)
+    }
+
+    /// The log density of each value under the prediction at its own row.
+    pub fn log_density(
+        &self,
+        features: &ArrayRef2<f64>,
+        output: Output,
+        values: &ArrayRef1<f64>,
+    ) -> Result<Array1<f64>> {
+        self.likelihood.log_density_of(output, &self.predict_latent(features)?, values)
+    }
+
+    /// Scores the predictions at `features` against the targets.
+    pub fn metrics(&self, features: &ArrayRef2<f64>, y: &ArrayRef1<f64>) -> Result<Metrics> {
+        self.likelihood.metrics(&self.predict_latent(features)?, y)
     }
 }
 

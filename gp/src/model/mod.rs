@@ -11,23 +11,13 @@ use ad_core::random::Rng;
 use ad_core::{Error, Plan, Result, Var, evaluate, validate};
 use posterior::{Change, Posterior, Weights};
 
-use crate::data::{Data, check_inputs, check_targets, compute, outputs, ranges, transposed, typed};
-use crate::likelihood::normal_log_density;
-use crate::objective::{Formulas, State, gaussian_optimum};
+use crate::data::{Data, check_inputs, compute, outputs, ranges, transposed, typed};
 use crate::parameter::Group;
 use crate::plans::Plans;
+use crate::state::{Formulas, State, gaussian_optimum};
 use crate::{
-    Calibration, FitReport, Form, Kernel, Likelihood, Mean, Method, Metrics, Normal, Prediction, tape,
+    Calibration, FitReport, Form, Kernel, Likelihood, Mean, Method, Metrics, Normal, Output, Prediction, tape,
 };
-
-/// What a prediction is of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Output {
-    /// The latent function f.
-    Latent,
-    /// An observation y, with the likelihood's noise.
-    Observed,
-}
 
 /// A fitted GP of any [`Method`]. Everything that it takes and gives is in the data's own units.
 ///
@@ -102,10 +92,7 @@ impl Model {
     /// The covariance between the rows. That of labels, or under a custom likelihood, has no closed form.
     pub fn covariance(&self, x: &ArrayRef2<f64>, output: Output) -> Result<Array2<f64>> {
         let Joint { mean, covariance, .. } = self.joint(x)?;
-        match output {
-            Output::Latent => Ok(covariance),
-            Output::Observed => self.likelihood().observe_jointly(&mean, covariance),
-        }
+        self.likelihood().covariance_of(output, &mean, covariance)
     }
 
     /// Joint draws at the rows of `x`, one draw in each row of the result.
@@ -122,10 +109,7 @@ impl Model {
         let jitter = (1e-10 * prior_variance).max(f64::MIN_POSITIVE);
         covariance.diag_mut().mapv_inplace(|variance| variance + jitter);
         let latent = Normal::new(mean, Cholesky::new(&covariance)?.factor().clone())?.sample(count, rng)?;
-        match output {
-            Output::Latent => Ok(latent),
-            Output::Observed => self.likelihood().draw(&latent, rng),
-        }
+        self.likelihood().samples_of(output, latent, rng)
     }
 
     /// The log density of each value under the prediction at its own row.
@@ -135,15 +119,7 @@ impl Model {
         output: Output,
         values: &ArrayRef1<f64>,
     ) -> Result<Array1<f64>> {
-        let latent = self.predict_latent(x)?;
-        if output == Output::Observed {
-            return self.likelihood().log_density(&latent, values);
-        }
-        check_targets(values, x.nrows())?;
-        compute(|| {
-            let f = latent.on_tape();
-            normal_log_density(Var::constant(values) - f.mean, f.variance)
-        })
+        self.likelihood().log_density_of(output, &self.predict_latent(x)?, values)
     }
 
     /// Scores the predictions at `x` against the targets.

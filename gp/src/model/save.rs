@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{Model, Weights};
 use crate::data::transposed;
 use crate::file::{self, from_rows, to_rows};
-use crate::objective::State;
 use crate::parameter::{Domain, Parameter};
+use crate::state::State;
 use crate::{FitReport, Likelihood, Method, Normal, kernel, likelihood};
 
 const FORMAT: &str = "curvlab-gp";

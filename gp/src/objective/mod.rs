@@ -1,20 +1,17 @@
 //! A model's objective on some data, as a function of one flat vector.
 
-mod formulas;
 mod natural;
-mod state;
 
 use std::sync::OnceLock;
 
 use ad_core::ndarray::{Array1, ArrayRef1};
 use ad_core::{Error, Function, Layout, Result, gradients, validate};
-pub(crate) use formulas::Formulas;
+pub(crate) use natural::Natural;
 pub use natural::NaturalStep;
-pub(crate) use natural::{Natural, gaussian_optimum};
-pub(crate) use state::State;
 
 use crate::data::{Data, outputs, typed};
 use crate::plans::Plans;
+use crate::state::State;
 use crate::{FitReport, Method, Model};
 
 /// The log evidence or its lower bound, traced once, for a training loop or a curvature study of one's own.

@@ -1,14 +1,12 @@
 //! Natural-gradient steps on an SVGP's q: [`blr_full_update`] in the whitened space, with the features A.
 
 use ad_core::ndarray::{Array1, Array2, ArrayRef1};
-use ad_core::{Error, Plan, Result, Var, evaluate, gradients};
+use ad_core::{Error, Plan, Result, Var, gradients};
 
-use super::State;
-use super::formulas::Moments;
 use crate::data::{Data, outputs, typed};
 use crate::likelihood::Family;
 use crate::linear::check_step;
-use crate::normal::Normal;
+use crate::state::State;
 use crate::{Form, FullNatural, Method, blr_full_update};
 
 /// What one natural-gradient step did.
@@ -140,15 +138,3 @@ impl Natural {
 
 /// Two objectives this close, relative to their size, are equal up to rounding.
 const ROUNDING: f64 = 1e-11;
-
-/// The best whitened q under a Gaussian likelihood, whose precision is I + AAᵀ/σ²: one whole step from the prior.
-pub(crate) fn gaussian_optimum(state: &State, data: &Data) -> Result<Normal> {
-    let [gradient, hessian] = evaluate(|| {
-        let (values, (x, y)) = (state.constants(), data.on_tape());
-        let model = state.bind(&values);
-        let moments = Moments::of(model.whitened_cross(x), y - model.mean(x));
-        [moments.projected / model.noise(), -moments.gram / model.noise()]
-    })?;
-    let prior = FullNatural::isotropic(gradient.len(), 1.0)?;
-    blr_full_update(&prior, &prior, &typed(gradient)?, &typed(hessian)?, 1.0)?.to_normal()
-}

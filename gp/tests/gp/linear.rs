@@ -70,6 +70,23 @@ fn two_halves_give_the_posterior_of_one_batch_which_is_a_linear_gp() -> Result<(
     let gp = gp.likelihood(batch.likelihood().clone()).max_iterations(0).fit(&x, &y)?;
     assert_close(&stream.predict(&x_new)?.mean, &gp.predict(&x_new)?.mean, 1e-11);
     assert_close(&stream.predict(&x_new)?.variance, &gp.predict(&x_new)?.variance, 1e-11);
+    let y_new = wave(4, 5, 1).1;
+    for output in [Output::Latent, Output::Observed] {
+        const DRAWS: usize = 20_000;
+        let covariance = gp.covariance(&x_new, output)?;
+        assert_close(&stream.covariance(&x_new, output)?, &covariance, 1e-11);
+        let densities = gp.log_density(&x_new, output, &y_new)?;
+        assert_close(&stream.log_density(&x_new, output, &y_new)?, &densities, 1e-10);
+        // Whitened by the GP's own mean and covariance, each second moment has a variance of at most 2 / DRAWS.
+        let centred = stream.sample(&x_new, output, DRAWS, &mut seeded(0))? - gp.predict(&x_new)?.mean;
+        let whitened = Cholesky::new(&covariance)?.solve_lower(&centred.t())?;
+        assert_close(
+            &(gram(&whitened.t())? / DRAWS as f64),
+            &Array2::eye(4),
+            4.0 * (2.0 / DRAWS as f64).sqrt(),
+        );
+    }
+    assert!((stream.metrics(&x_new, &y_new)?.rmse - gp.metrics(&x_new, &y_new)?.rmse).abs() < 1e-11);
     Ok(())
 }
 

@@ -1,7 +1,12 @@
 //! A model with a value for every parameter, and the flat vector of those that are learned.
 
+mod formulas;
+mod optimum;
+
 use ad_core::ndarray::{Array1, ArrayRef1, ArrayView2, Ix2};
 use ad_core::{Error, Layout, Plan, Result, Var, validate};
+pub(crate) use formulas::Formulas;
+pub(crate) use optimum::gaussian_optimum;
 
 use crate::data::{Data, compute, typed};
 use crate::normal::Normal;
