@@ -105,6 +105,7 @@ fn saved_weights_give_the_same_loss() {
         let common = format!("study t.csv {columns} --loss {loss} --activation tanh --approximations ggn");
         let printed = scratch.run(&format!("{common} --hidden 4 --epochs 300 --checkpoints 2"));
         assert!(printed.contains("`soil` is one-hot encoded"), "{printed}");
+        assert!(printed.contains("Epoch 0: loss") && printed.contains("Epoch 300: loss"), "{printed}");
         let [start, end] = [0, 1].map(|index| number(&checkpoints(&scratch)[index]["loss"]));
         assert!(end < 0.2 * start, "{columns}: the loss went from {start} to {end}");
         scratch.run(&format!("{common} --weights curvlab-out/weights.safetensors"));

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use ad_core::{LinearOperator, validate};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use curvature::compare::Metric;
-use curvature::study::{Approximation, Progress, Study, StudyResults, Training};
+use curvature::study::{Approximation, Checkpoint, Progress, Study, StudyResults, Training};
 use curvature::{Activation, Curvature, Point};
 use data::{Data, LossName};
 use network::{Hidden, Network};
@@ -163,6 +163,16 @@ fn measure(arguments: &Arguments, network: &Network) -> Result<StudyResults> {
         Progress::Measuring { checkpoint, checkpoints, what } => {
             bar.set_message(format!("checkpoint {} of {checkpoints}: {what}", checkpoint + 1));
         }
-        Progress::Measured(_) => {}
+        Progress::Measured(Checkpoint { epoch, loss, errors, .. }) => {
+            let first = errors.first_key_value().map(|(approximation, error)| {
+                format!(
+                    ", {} error {}",
+                    approximation.label(),
+                    significant(error.relative_frobenius.value, 2)
+                )
+            });
+            let line = format!("Epoch {epoch}: loss {}{}", significant(*loss, 5), first.unwrap_or_default());
+            bar.suspend(|| terminal::say(line));
+        }
     })?)
 }
