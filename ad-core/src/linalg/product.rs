@@ -2,7 +2,7 @@
 
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::reborrow::ReborrowMut;
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::{Accum, Mat, MatMut, MatRef, Par, unzip, zip};
 use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis};
 
 use super::mirror::mirror_lower;
@@ -33,14 +33,7 @@ pub(crate) fn threaded_gemm(dst: MatMut<f64>, accum: Accum, lhs: MatRef<f64>, rh
     split_gemm(dst, accum, lhs, rhs, alpha, 0);
 }
 
-fn split_gemm(
-    mut dst: MatMut<f64>,
-    accum: Accum,
-    lhs: MatRef<f64>,
-    rhs: MatRef<f64>,
-    alpha: f64,
-    depth: u32,
-) {
+fn split_gemm(dst: MatMut<f64>, accum: Accum, lhs: MatRef<f64>, rhs: MatRef<f64>, alpha: f64, depth: u32) {
     let (m, n, k) = (dst.nrows(), dst.ncols(), lhs.ncols());
     // A thin product is bound by memory: reading an entry costs about four multiply-adds.
     let work = k.saturating_mul(m * n + 4 * (m + n));
@@ -52,14 +45,7 @@ fn split_gemm(
         split_gemm(dst, accum, lhs, rhs, alpha, depth + 1)
     };
     if side <= BLOCK && k > 16 * side {
-        // Halving a small output would read one of the long factors twice.
-        let ((lhs_0, lhs_1), (rhs_0, rhs_1)) = (lhs.split_at_col(k / 2), rhs.split_at_row(k / 2));
-        let mut second = Array2::zeros((m, n));
-        join(
-            || half(dst.rb_mut(), accum, lhs_0, rhs_0),
-            || half(as_faer_mut(&mut second), Accum::Replace, lhs_1, rhs_1),
-        );
-        second.indexed_iter().for_each(|(index, term)| dst[index] += term);
+        halve_sum(dst, accum, lhs, rhs, &half);
     } else if m >= n {
         let ((top, bottom), (lhs_0, lhs_1)) = (dst.split_at_row_mut(middle(m)), lhs.split_at_row(middle(m)));
         join(|| half(top, accum, lhs_0, rhs), || half(bottom, accum, lhs_1, rhs));
@@ -67,6 +53,20 @@ fn split_gemm(
         let ((left, right), (rhs_0, rhs_1)) = (dst.split_at_col_mut(middle(n)), rhs.split_at_col(middle(n)));
         join(|| half(left, accum, lhs, rhs_0), || half(right, accum, lhs, rhs_1));
     }
+}
+
+type Multiply<'a> = dyn Fn(MatMut<f64>, Accum, MatRef<f64>, MatRef<f64>) + Sync + 'a;
+
+/// Gives each of two threads half of the terms. Halving a small output would read one of the long factors twice.
+fn halve_sum(mut dst: MatMut<f64>, accum: Accum, lhs: MatRef<f64>, rhs: MatRef<f64>, multiply: &Multiply) {
+    let half = lhs.ncols() / 2;
+    let ((lhs_0, lhs_1), (rhs_0, rhs_1)) = (lhs.split_at_col(half), rhs.split_at_row(half));
+    let mut second = Mat::zeros(dst.nrows(), dst.ncols());
+    join(
+        || multiply(dst.rb_mut(), accum, lhs_0, rhs_0),
+        || multiply(second.as_mut(), Accum::Replace, lhs_1, rhs_1),
+    );
+    zip!(dst, &second).for_each(|unzip!(sum, term)| *sum += term);
 }
 
 /// [`gemm_lower`], with blocks of the output shared between threads.
@@ -77,8 +77,16 @@ pub(crate) fn threaded_gemm_lower(
     rhs: MatRef<f64>,
     alpha: f64,
 ) {
-    let n = dst.nrows();
-    if n <= 96 || (n * n).saturating_mul(lhs.ncols()) < 4 * THREADED_WORK {
+    let (n, k) = (dst.nrows(), lhs.ncols());
+    let worth_threads = (n * n).saturating_mul(k) >= 4 * THREADED_WORK;
+    if worth_threads && n <= BLOCK && k > 2 * n {
+        // The halves end as whole triangles, each of which reads its terms once, while they are in cache.
+        return halve_sum(dst, accum, lhs, rhs, &|dst, accum, lhs, rhs| {
+            let multiply = if lhs.ncols() > 2 * n { threaded_gemm_lower } else { gemm_lower };
+            multiply(dst, accum, lhs, rhs, alpha);
+        });
+    }
+    if n <= 96 || !worth_threads {
         return gemm_lower(dst, accum, lhs, rhs, alpha);
     }
     let (first, _, below, second) = dst.split_at_mut(middle(n), middle(n));

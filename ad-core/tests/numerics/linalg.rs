@@ -8,9 +8,16 @@ use crate::{assert_close, assert_refused, with_spectrum};
 #[test]
 fn products_match_ndarray_on_every_way_of_splitting() {
     let rng = &mut seeded(0);
-    for (m, k, n) in
-        [(0, 3, 2), (3, 0, 2), (1, 1, 1), (7, 5, 3), (601, 70, 203), (90, 70, 1100), (9, 40_000, 7)]
-    {
+    for (m, k, n) in [
+        (0, 3, 2),
+        (3, 0, 2),
+        (1, 1, 1),
+        (7, 5, 3),
+        (601, 70, 203),
+        (90, 70, 1100),
+        (9, 40_000, 7),
+        (2, 9001, 50),
+    ] {
         let (a, b) = (normal((m, k), rng), normal((k, n), rng));
         let expected = a.dot(&b);
         assert_close(&matmul(&a, &b).unwrap(), &expected, 1e-13);
@@ -36,12 +43,13 @@ fn strides_do_not_change_a_product() {
 #[test]
 fn results_have_the_same_bits_on_any_number_of_threads() {
     let a = normal((700, 610), &mut seeded(2));
-    let long = normal((50_000, 12), &mut seeded(3));
+    let long = normal((150_000, 12), &mut seeded(3));
     let run = |threads| {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
             let cholesky = Cholesky::new(&gram(&a).unwrap()).unwrap();
             let solved = cholesky.solve(&a.t()).unwrap();
-            [matmul(&a, &solved).unwrap(), cholesky.inverse().unwrap(), matmul(&long.t(), &long).unwrap()]
+            let sums = [matmul(&long.t(), &long).unwrap(), gram(&long).unwrap()];
+            ([matmul(&a, &solved).unwrap(), cholesky.inverse().unwrap()], sums)
         })
     };
     assert!(run(1) == run(3));
