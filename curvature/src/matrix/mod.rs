@@ -6,6 +6,7 @@ mod diagonal;
 mod gram;
 mod piece;
 mod sample;
+mod term;
 
 use std::fmt;
 use std::sync::OnceLock;

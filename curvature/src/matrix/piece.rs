@@ -6,10 +6,11 @@
 
 use std::ops::Range;
 
-use ad_core::ndarray::{Array1, Array2, ArrayD};
+use ad_core::ndarray::{Array2, ArrayD};
 use ad_core::{Var, einsum};
 use rayon::prelude::*;
 
+use super::term::{self, Term};
 use super::{Kind, Recording};
 use crate::layer::Layer;
 
@@ -19,18 +20,18 @@ const THREADED_ENTRIES: usize = 1 << 16;
 /// Which two of a term's three factors are multiplied out, before one matrix product takes in the third.
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
-    /// The bracket, both terms together. The result is \[p, d, i, j\].
+    /// The bracket, both terms together. The term is over p and (i, d, j).
     Bracket,
-    /// a_l with a_k, giving \[i, d, p, j\]; and for the second term a_l with δ_k, giving \[p, i, j, d\].
+    /// a_l with a_k, over (i, d) and (p, j); and for the second term a_l with δ_k, over (j, d) and (p, i).
     Inputs,
-    /// a_l with itself, whose symmetry halves the work. The result is \[i, d, pairs\].
+    /// a_l with itself, whose symmetry halves the work. The term is over (i, d) and the [`packed`] pairs.
     Packed,
 }
 
-/// Where (p, j) is among the pairs with j ≤ p.
-fn packed(p: usize, j: usize) -> usize {
-    let (high, low) = (p.max(j), p.min(j));
-    high * (high + 1) / 2 + low
+/// Where (p, j) or (j, p) is among the pairs (p, p + shift) modulo `len`, whose shifts go up to `len` / 2.
+fn packed(p: usize, j: usize, len: usize) -> usize {
+    let shift = if j >= p { j - p } else { j + len - p };
+    if 2 * shift <= len { shift * len + p } else { (len - shift) * len + j }
 }
 
 /// The rows of some coordinates of one layer's z, against that layer and those after it.
@@ -76,24 +77,41 @@ impl Piece<'_> {
         let terms = |(later, own): (usize, &[Var])| {
             let (delta, input, input_dot) = (own[0], own[1], own[3]);
             let (delta_dot, two_terms) = (own[2].slice(0, self.targets(later)), self.has_two_terms(later));
+            let with_source = |given: Var, other: Var| {
+                term::record(given, [source.dim(0), other.dim(0)], |p| {
+                    einsum("pn,jn->pjn", source.slice(0, p), other)
+                })
+            };
             match self.form(later) {
                 Form::Bracket => {
-                    let first = einsum("idn,jn->dijn", delta_dot, input);
-                    let bracket =
-                        if two_terms { first + einsum("in,jdn->dijn", delta, input_dot) } else { first };
-                    [Some(einsum("pn,dijn->pdij", source, bracket)), None]
-                }
-                Form::Inputs => [
-                    Some(einsum("idn,pjn->idpj", delta_dot, einsum("pn,jn->pjn", source, input))),
-                    two_terms
-                        .then(|| einsum("pin,jdn->pijd", einsum("pn,in->pin", source, delta), input_dot)),
-                ],
-                Form::Packed => {
-                    let each = |pick: fn(usize, usize) -> usize| {
-                        let picked = (0..input.dim(0)).flat_map(|p| (0..=p).map(move |j| pick(p, j) as f64));
-                        input.gather(Var::constant(&picked.collect::<Array1<f64>>()))
+                    let bracket = |i: Range<usize>| {
+                        let first = einsum("idn,jn->idjn", delta_dot.slice(0, i.clone()), input);
+                        if two_terms {
+                            first + einsum("in,jdn->idjn", delta.slice(0, i), input_dot)
+                        } else {
+                            first
+                        }
                     };
-                    [Some(einsum("idn,qn->idq", delta_dot, each(|p, _| p) * each(|_, j| j))), None]
+                    [
+                        Some(term::record(
+                            source,
+                            [delta_dot.dim(0), delta_dot.dim(1) * input.dim(0)],
+                            bracket,
+                        )),
+                        None,
+                    ]
+                }
+                Form::Inputs => {
+                    [Some(with_source(delta_dot, input)), two_terms.then(|| with_source(input_dot, delta))]
+                }
+                Form::Packed => {
+                    let len = input.dim(0);
+                    let pairs = |shifts: Range<usize>| {
+                        let position = |(shift, p)| ((p + shifts.start + shift) % len) as f64;
+                        input.gather(Var::constant(&Array2::from_shape_fn((shifts.len(), len), position)))
+                            * input
+                    };
+                    [Some(term::record(delta_dot, [len / 2 + 1, len], pairs)), None]
                 }
             }
         };
@@ -103,34 +121,39 @@ impl Piece<'_> {
     /// Writes the plan's results into a matrix whose first row and column are those of parameter `start`.
     pub fn write(&self, dense: &mut Array2<f64>, start: usize, terms: &[ArrayD<f64>]) {
         let (own, side) = (self.layers[0].1, dense.ncols());
-        let terms: Vec<&[f64]> = terms.iter().filter_map(|term| term.as_slice()).collect();
         let mut all: Vec<&mut [f64]> = dense.as_slice_mut().unwrap_or_default().chunks_mut(side).collect();
         let positions = (0..self.coordinates.len()).flat_map(|d| (0..own.columns()).map(move |p| (d, p)));
         let take =
             |(d, p)| (d, p, std::mem::take(&mut all[own.index(self.coordinates.start + d, p) - start]));
         let rows: Vec<_> = positions.map(take).collect();
         let rows = rows.into_par_iter().with_min_len(THREADED_ENTRIES.div_ceil(side));
-        rows.for_each(|(d, p, row)| self.write_row(row, start, &terms, d, p));
+        rows.for_each(|(d, p, row)| self.write_row(row, start, terms, d, p));
     }
 
-    fn write_row(&self, row: &mut [f64], start: usize, mut terms: &[&[f64]], d: usize, p: usize) {
+    fn write_row(&self, row: &mut [f64], start: usize, mut terms: &[ArrayD<f64>], d: usize, p: usize) {
         let (count, sources) = (self.coordinates.len(), self.layers[0].1.columns());
         for (later, &(_, layer)) in self.layers.iter().enumerate() {
             let (form, targets, columns) = (self.form(later), self.targets(later), layer.columns());
             let own;
             (own, terms) = terms.split_at(1 + usize::from(form == Form::Inputs && self.has_two_terms(later)));
-            for (i, target) in targets.clone().enumerate() {
-                let first = &own[0][match form {
-                    Form::Bracket => ((p * count + d) * targets.len() + i) * columns,
-                    Form::Inputs => ((i * count + d) * sources + p) * columns,
-                    Form::Packed => (i * count + d) * packed(columns, 0),
-                }..];
-                match (form, own.get(1)) {
-                    (Form::Packed, _) => store(row, start, layer, target, |j| first[packed(p, j)]),
-                    (_, Some(second)) => store(row, start, layer, target, |j| {
-                        first[j] + second[((p * layer.rows + i) * columns + j) * count + d]
+            let first =
+                Term::new(&own[0], if form == Form::Bracket { sources } else { targets.len() * count });
+            let second = own.get(1).map(|second| Term::new(second, columns * count));
+            for (i, target) in targets.enumerate() {
+                let pair = i * count + d;
+                match (form, second) {
+                    (Form::Bracket, _) => {
+                        store(row, start, layer, target, |j| first.at(p, pair * columns + j))
+                    }
+                    (Form::Packed, _) => {
+                        store(row, start, layer, target, |j| first.at(pair, packed(p, j, columns)))
+                    }
+                    (Form::Inputs, None) => {
+                        store(row, start, layer, target, |j| first.at(pair, p * columns + j))
+                    }
+                    (Form::Inputs, Some(second)) => store(row, start, layer, target, |j| {
+                        first.at(pair, p * columns + j) + second.at(j * count + d, p * layer.rows + i)
                     }),
-                    (_, None) => store(row, start, layer, target, |j| first[j]),
                 }
             }
         }

@@ -180,6 +180,19 @@ fn an_indefinite_loss_hessian_is_kept_and_never_given_a_root() {
 }
 
 #[test]
+fn dense_matrices_of_wide_layers_agree_with_their_products() {
+    // Between them, these form each kind of factor in several parts, with either factor's axis last.
+    for widths in [&[47, 12, 30, 3][..], &[12, 90, 14, 2], &[140, 5, 2]] {
+        let point = Case::mlp(widths, Activation::Tanh, Loss::Softmax, 150).point();
+        for matrix in [point.hessian(), point.ggn()] {
+            let vectors = normal((3, matrix.dim()), &mut seeded(0));
+            let expected = matrix.apply_rows(&vectors).unwrap();
+            assert_close(&vectors.dot(&dense(matrix)), &expected, &format!("{widths:?}"));
+        }
+    }
+}
+
+#[test]
 fn every_matrix_has_the_same_bits_for_any_number_of_threads() {
     let case = Case::mlp(&[6, 12, 4], Activation::Tanh, Loss::Softmax, 1501);
     let on = |threads| {
