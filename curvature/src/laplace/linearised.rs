@@ -155,8 +155,8 @@ fn record(precision: &Precision, spectral: &Spectral, factors: &[Factors]) -> Va
             let Some(block) = blocks.iter().find(|block| place(&block.layer) == place(own.layer)) else {
                 return Var::fail(Error::invalid("inputs", "give the model other layers than in training"));
             };
-            let adjoint = einsum("op,oskn->pskn", Var::constant(&block.output_basis), own.adjoint);
-            let input = einsum("ij,isn->jsn", Var::constant(&block.input_basis), own.input);
+            let adjoint = einsum("po,oskn->pskn", Var::constant(&block.output_basis.t()), own.adjoint);
+            let input = einsum("ji,isn->jsn", Var::constant(&block.input_basis.t()), own.input);
             Factors { adjoint, input, ..own }.covariance(&block.values.mapv(variance))
         }),
         // J Jᵀ / τ, corrected along each eigenvector v by a multiple of (J v)(J v)ᵀ.
