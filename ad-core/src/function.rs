@@ -18,6 +18,8 @@ enum Job {
     Jvp,
     Vjp,
     Hvp,
+    /// [`Hvp`](Self::Hvp), keeping the point's work for further products.
+    HeldHvp,
     Jacobian,
 }
 
@@ -33,7 +35,7 @@ enum Job {
 /// ```
 pub struct Function {
     graph: Graph,
-    plans: [OnceLock<Result<Plan>>; 6],
+    plans: [OnceLock<Result<Plan>>; 7],
 }
 
 /// `result` in the shape and dimension type of `like`, which has the same size.
@@ -66,13 +68,13 @@ impl Function {
     }
 
     fn plan(&self, job: Job) -> Result<&Plan> {
-        if matches!(job, Job::Gradient | Job::Hvp) {
+        if matches!(job, Job::Gradient | Job::Hvp | Job::HeldHvp) {
             self.require_number()?;
         }
         let build = || {
             let direction: &[&[usize]] = match job {
                 Job::Value | Job::Gradient | Job::Jacobian => &[],
-                Job::Jvp | Job::Hvp => &[self.input_shape()],
+                Job::Jvp | Job::Hvp | Job::HeldHvp => &[self.input_shape()],
                 Job::Vjp => &[self.output_shape()],
             };
             let graph = tape::extend(self.graph.clone(), direction, |inputs, outputs| {
@@ -82,11 +84,11 @@ impl Function {
                     Job::Gradient => vec![y, gradients(y, &[x])[0]],
                     Job::Jvp => pushforward(&[(x, inputs[1])], &[y]),
                     Job::Vjp => pullback(&[(y, inputs[1])], &[x]),
-                    Job::Hvp => pushforward(&[(x, inputs[1])], &gradients(y, &[x])),
+                    Job::Hvp | Job::HeldHvp => pushforward(&[(x, inputs[1])], &gradients(y, &[x])),
                     Job::Jacobian => vec![jacobian_between(x, y)],
                 }
             })?;
-            Plan::compile(graph, matches!(job, Job::Hvp).then_some(1), Effort::Full)
+            Plan::compile(graph, matches!(job, Job::HeldHvp).then_some(1), Effort::Full)
         };
         self.plans[job as usize].get_or_init(build).as_ref().map_err(Error::clone)
     }
@@ -162,7 +164,7 @@ impl Function {
         x: &ArrayRef<f64, D>,
     ) -> Result<impl LinearOperator + use<D>> {
         validate::shape("point", x.shape(), self.input_shape())?;
-        let plan = self.plan(Job::Hvp)?;
+        let plan = self.plan(Job::HeldHvp)?;
         let held = plan.hold(vec![x.as_standard_layout().into_owned().into_dyn().into_shared()])?;
         Ok(Hessian { held, dim: x.len(), flops: plan.flops() })
     }

@@ -6,7 +6,7 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
@@ -15,10 +15,8 @@ use rayon::prelude::*;
 pub(crate) type Body<'a> = dyn Fn(usize, &dyn Fn()) + Sync + 'a;
 
 struct Job {
-    tiles: usize,
     claimed: AtomicUsize,
-    /// Tiles finish in order.
-    finished: AtomicUsize,
+    finished: Vec<AtomicBool>,
     /// Valid until every tile has finished, and so whenever a thread holds a claim.
     body: *const Body<'static>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
@@ -35,28 +33,32 @@ thread_local! {
 }
 
 impl Job {
-    fn wait_for(&self, tiles: usize) {
+    /// Blocks until the tiles before `end` have finished. Those before `known` have, and it moves up to `end`.
+    fn wait_for(&self, known: &Cell<usize>, end: usize) {
         let mut spins = 0u32;
-        while self.finished.load(Ordering::Acquire) < tiles {
-            spins = spins.saturating_add(1);
-            if spins < 1000 { std::hint::spin_loop() } else { std::thread::yield_now() }
+        for finished in &self.finished[known.replace(end)..end] {
+            while !finished.load(Ordering::Acquire) {
+                spins = spins.saturating_add(1);
+                if spins < 1000 { std::hint::spin_loop() } else { std::thread::yield_now() }
+            }
         }
     }
 
-    fn work(&self) {
+    fn work(&self, known: &Cell<usize>) {
         let outer = INSIDE_TILE.replace(true);
         loop {
             let tile = self.claimed.fetch_add(1, Ordering::Relaxed);
-            if tile >= self.tiles {
+            if tile >= self.finished.len() {
                 break;
             }
             // SAFETY: this tile has not finished, so `for_each_tile` has not returned.
             let body = unsafe { &*self.body };
-            if let Err(payload) = catch_unwind(AssertUnwindSafe(|| body(tile, &|| self.wait_for(tile)))) {
+            if let Err(payload) =
+                catch_unwind(AssertUnwindSafe(|| body(tile, &|| self.wait_for(known, tile))))
+            {
                 *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
             }
-            self.wait_for(tile);
-            self.finished.store(tile + 1, Ordering::Release);
+            self.finished[tile].store(true, Ordering::Release);
         }
         INSIDE_TILE.set(outer);
     }
@@ -65,17 +67,19 @@ impl Job {
 pub(crate) fn for_each_tile(tiles: usize, body: &Body) {
     // SAFETY: only the lifetime changes, and this function outlasts every use.
     let body = unsafe { std::mem::transmute::<*const Body, *const Body<'static>>(body) };
-    let job = Arc::new(Job { tiles, claimed: 0.into(), finished: 0.into(), body, panic: Mutex::new(None) });
+    let finished = (0..tiles).map(|_| AtomicBool::new(false)).collect();
+    let job = Arc::new(Job { claimed: 0.into(), finished, body, panic: Mutex::new(None) });
     for _ in 1..rayon::current_num_threads().min(tiles) {
         let job = job.clone();
         rayon::spawn(move || {
             if !INSIDE_TILE.get() {
-                job.work();
+                job.work(&Cell::new(0));
             }
         });
     }
-    job.work();
-    job.wait_for(tiles);
+    let known = Cell::new(0);
+    job.work(&known);
+    job.wait_for(&known, tiles);
     if let Some(payload) = job.panic.lock().unwrap_or_else(PoisonError::into_inner).take() {
         resume_unwind(payload);
     }

@@ -11,6 +11,7 @@ use crate::Result;
 use crate::ops::{Binary, Op, Unary};
 
 /// One operation of a chain. Its arguments count the chain's inputs first, and then its operations.
+#[derive(PartialEq, Eq, Hash)]
 pub(crate) struct FusedOp {
     pub op: Op,
     pub args: SmallVec<[u32; 3]>,
@@ -47,7 +48,7 @@ pub(crate) struct Fused {
 }
 
 impl Fused {
-    pub fn new(size: usize, inputs: &[&Strides], ops: Vec<FusedOp>) -> Self {
+    pub fn new(size: usize, inputs: &[Strides], ops: &[FusedOp]) -> Self {
         let mut last_use = vec![0; inputs.len() + ops.len()];
         for (time, op) in ops.iter().enumerate() {
             op.args.iter().for_each(|&arg| last_use[arg as usize] = time);
@@ -62,13 +63,13 @@ impl Fused {
             registers += u32::from(free.is_empty());
             Slot::Register(free.pop().unwrap_or(registers - 1))
         };
-        for (time, FusedOp { op, args, stored }) in ops.into_iter().enumerate() {
+        for (time, &FusedOp { ref op, ref args, stored }) in ops.iter().enumerate() {
             let mut slot = |index: usize| {
                 let operand = args[index];
                 if let Some(slot) = slots[operand as usize] {
                     return slot;
                 }
-                match (&op, &readers[operand as usize]) {
+                match (op, &readers[operand as usize]) {
                     (Op::Binary(_), Some(reader)) if reader.is_number() => Slot::Number(operand),
                     (Op::Binary(_), Some(reader)) if blocks.fit(reader) => Slot::Rows(operand),
                     _ => {
@@ -78,7 +79,7 @@ impl Fused {
                     }
                 }
             };
-            let action = match &op {
+            let action = match op {
                 Op::Unary(unary) => Action::Unary(unary.clone(), slot(0)),
                 Op::Binary(binary) => Action::Binary(*binary, [slot(0), slot(1)]),
                 _ => Action::Select([slot(0), slot(1), slot(2)]),

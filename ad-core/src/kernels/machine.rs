@@ -1,7 +1,9 @@
 //! Runs a program: stages in order, each a loop over tiles.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use ndarray::{ArcArray, ArrayD, ArrayViewD, IxDyn};
 use smallvec::SmallVec;
@@ -52,8 +54,9 @@ impl Address {
 }
 
 pub(crate) struct Instruction {
-    pub kernel: Box<dyn Kernel>,
-    pub operands: Box<[Address]>,
+    pub kernel: Arc<dyn Kernel>,
+    /// Positions among the stage's addresses.
+    pub operands: Range<usize>,
     /// Operands, with their lengths, that are parts of an output. They are checked while they are in cache.
     pub checks: Box<[(usize, usize)]>,
     /// Whether a primed arena already holds its result.
@@ -82,6 +85,8 @@ pub(crate) struct Stage {
     cost: f64,
     /// The instructions of a tile; then, if the last tile is shorter, its own.
     variants: Vec<Vec<Instruction>>,
+    /// In one list, so that a long program streams through the cache.
+    addresses: Vec<Address>,
     totals: Vec<Total>,
     /// In scratch memory, the kernels' workspace follows the tile's buffers.
     workspace: usize,
@@ -125,6 +130,7 @@ impl Stage {
         tiles: usize,
         cost: f64,
         variants: Vec<Vec<Instruction>>,
+        addresses: Vec<Address>,
         totals: Vec<Total>,
         buffers: usize,
     ) -> Self {
@@ -134,7 +140,7 @@ impl Stage {
             workspace.saturating_add(instructions().map(|step| step.kernel.workspace()).max().unwrap_or(0));
         let settled = instructions().all(|step| step.settled);
         let operands = instructions().map(|step| step.operands.len()).max().unwrap_or(0);
-        Self { tiles, cost, variants, totals, workspace, scratch, operands, settled }
+        Self { tiles, cost, variants, addresses, totals, workspace, scratch, operands, settled }
     }
 
     fn run_tile(&self, memory: &Memory, tile: usize, wait_for_turn: &dyn Fn()) -> Result<()> {
@@ -149,7 +155,10 @@ impl Stage {
             let operands = operands.as_mut_slice();
             for instruction in instructions.iter().filter(|step| !(step.settled && memory.primed)) {
                 let count = instruction.operands.len();
-                operands.iter_mut().zip(&instruction.operands).for_each(|(to, at)| *to = resolve(at, tile));
+                operands
+                    .iter_mut()
+                    .zip(&self.addresses[instruction.operands.clone()])
+                    .for_each(|(to, at)| *to = resolve(at, tile));
                 operands[count] = scratch.wrapping_add(self.workspace);
                 let operands = &operands[..=count];
                 // SAFETY: the planner placed these operands for this kernel, in spaces of the sizes it asked for.
@@ -161,8 +170,8 @@ impl Stage {
                     }
                 }
             }
-            wait_for_turn();
             for total in self.totals.iter().filter(|total| !(total.settled && memory.primed)) {
+                wait_for_turn();
                 let [from, to] = [&total.partial, &total.total].map(|address| resolve(address, 0));
                 // SAFETY: both have the total's length, and it is this tile's turn.
                 unsafe { if tile == 0 { &total.first } else { &total.later }.apply(from, to) };
@@ -175,15 +184,14 @@ impl Stage {
         if self.tiles == 1 || self.cost < THREADED_COST {
             return (0..self.tiles).try_for_each(|tile| self.run_tile(memory, tile, &|| ()));
         }
-        let outcome = Mutex::new(Ok(()));
+        // The earliest tile's failure is reported, whichever thread gets there first.
+        let failures = Mutex::new(BTreeMap::new());
         for_each_tile(self.tiles, &|tile, wait_for_turn| {
             if let Err(error) = self.run_tile(memory, tile, wait_for_turn) {
-                wait_for_turn();
-                let mut outcome = outcome.lock().unwrap_or_else(PoisonError::into_inner);
-                *outcome = outcome.clone().and(Err(error));
+                failures.lock().unwrap_or_else(PoisonError::into_inner).insert(tile, error);
             }
         });
-        outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
+        failures.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().next().map_or(Ok(()), Err)
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) use contract::better_order;
 pub(crate) use fused::{Fused, FusedOp};
 pub(crate) use machine::{Address, Instruction, Outcome, Program, Space, Stage, THREADED_COST, Total};
 pub(crate) use memory::Arena;
-pub(crate) use scalar::{Action, Entry, Steps};
+pub(crate) use scalar::{Action, Entry, Sign, Steps};
 pub(crate) use strides::Strides;
 
 use self::combine::{Combine, Mode};
@@ -42,7 +42,7 @@ pub(crate) trait Kernel: Send + Sync {
 }
 
 /// Whether a primitive's two arguments start at the same address.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Operands {
     Same,
     Distinct,

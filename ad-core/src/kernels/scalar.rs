@@ -1,6 +1,6 @@
 //! A list of operations on single numbers, for arrays so small that a loop over one costs more than its arithmetic.
 
-use std::slice::{from_mut, from_ref};
+use std::slice::from_mut;
 use std::sync::Arc;
 
 use super::blocks::Rows;
@@ -11,17 +11,21 @@ use crate::ops::{Binary, Unary};
 /// What one step computes. The arrays name the registers that it reads.
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
-    Zero,
+    Number(f32),
     Load(Entry),
     Store([u32; 1], Entry),
-    /// c + ab, rounded twice as the two operations would be.
-    AddProduct([u32; 3]),
-    /// c − ab, likewise.
-    SubtractProduct([u32; 3]),
+    /// c ± ab, rounded twice as the two operations would be. Nearly all steps take this form, and need no dispatch.
+    Product([u32; 3], Sign),
     /// With the function's position in [`Steps::functions`].
     Unary([u32; 1], u32),
     Binary([u32; 2], Binary),
     Select([u32; 3]),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Sign {
+    Plus,
+    Minus,
 }
 
 /// One number of an operand.
@@ -34,19 +38,18 @@ pub(crate) struct Entry {
 impl Action {
     pub fn args(&mut self) -> &mut [u32] {
         match self {
-            Self::Zero | Self::Load(_) => &mut [],
+            Self::Number(_) | Self::Load(_) => &mut [],
             Self::Store(args, _) | Self::Unary(args, _) => args,
             Self::Binary(args, _) => args,
-            Self::AddProduct(args) | Self::SubtractProduct(args) | Self::Select(args) => args,
+            Self::Product(args, _) | Self::Select(args) => args,
         }
     }
 }
 
 /// The last of its operands holds the registers.
-#[derive(Clone)]
 pub(crate) struct Steps {
     /// Each with the register that it writes.
-    pub actions: Arc<[(Action, u32)]>,
+    pub actions: Vec<(Action, u32)>,
     pub functions: Arc<[Unary]>,
 }
 
@@ -61,32 +64,31 @@ impl Steps {
         unsafe {
             let read = |register: u32| *registers.add(register as usize);
             let at = |entry: Entry| operands[entry.operand as usize].add(entry.offset as usize);
-            for &(action, target) in self.actions.iter() {
-                let mut y = 0.0;
+            for &(action, target) in &self.actions {
+                // The target may be one of the arguments, so those are read first.
+                let y = registers.add(target as usize);
+                if let Action::Product([c, a, b], sign) = action {
+                    *y = (read(a) * read(b)).mul_add([1.0, -1.0][sign as usize], read(c));
+                    continue;
+                }
+                // Keeps the compiler from folding the test above into the jump table below.
+                std::hint::black_box(());
                 match action {
-                    Action::AddProduct([c, a, b]) => y = read(c) + read(a) * read(b),
-                    Action::SubtractProduct([c, a, b]) => y = read(c) - read(a) * read(b),
+                    Action::Product(..) => unreachable!("products are done above"),
                     Action::Binary([a, b], op) => {
                         let one = |x: &f64| Rows { first: x, step: 0, repeats: true };
-                        elementwise::binary(op, [one(&read(a)), one(&read(b))], 1, from_mut(&mut y));
+                        elementwise::binary(op, [one(&read(a)), one(&read(b))], 1, from_mut(&mut *y));
                     }
                     Action::Unary([x], function) => {
-                        elementwise::unary(&self.functions[function as usize], &[read(x)], from_mut(&mut y));
+                        elementwise::unary(&self.functions[function as usize], &[read(x)], from_mut(&mut *y));
                     }
-                    Action::Select(args) => {
-                        let [condition, a, b] = args.map(read);
-                        elementwise::select(
-                            from_ref(&condition),
-                            from_ref(&a),
-                            from_ref(&b),
-                            from_mut(&mut y),
-                        );
+                    Action::Select([condition, a, b]) => {
+                        elementwise::select(&[read(condition)], &[read(a)], &[read(b)], from_mut(&mut *y));
                     }
-                    Action::Load(entry) => y = *at(entry),
+                    Action::Load(entry) => *y = *at(entry),
                     Action::Store([x], entry) => *at(entry) = read(x),
-                    Action::Zero => {}
+                    Action::Number(number) => *y = number.into(),
                 }
-                *registers.add(target as usize) = y;
             }
         }
     }

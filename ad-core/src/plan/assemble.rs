@@ -1,13 +1,12 @@
-//! Gives each buffer an address, reusing memory whose last reader has run, and picks each task's kernel.
+//! Gives each buffer an address, reusing memory whose last reader has run.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::draft::{Buffer, BufferId, Draft, DraftStage, Home, Place, Source, Task, Work};
-use crate::kernels::{
-    self, Address, Fused, FusedOp, Instruction, Kernel, Operands, Program, Space, Stage, Total,
-};
+use super::choose::Kernels;
+use super::draft::{Buffer, BufferId, Draft, DraftStage, Home, Task};
+use crate::kernels::{Address, Instruction, Program, Space, Stage, Total};
 use crate::tape::Graph;
 
 /// Hands out offsets in one block of memory.
@@ -73,6 +72,7 @@ struct Assembler<'a> {
     counts: [usize; 2],
     /// How many entries of each output the instructions check.
     checked: Vec<usize>,
+    kernels: Kernels,
 }
 
 impl Assembler<'_> {
@@ -118,40 +118,9 @@ impl Assembler<'_> {
         Address::new(space, self.offsets[id as usize].saturating_add(offset), step, self.counts)
     }
 
-    fn kernel(&self, work: &Work) -> Box<dyn Kernel> {
-        let layouts =
-            |places: &'_ [Place]| places.iter().map(|place| (*place.layout).clone()).collect::<Vec<_>>();
-        match work {
-            Work::Single { op, args, output } => {
-                let address = |place: &Place| (place.buffer, place.offset, place.step);
-                let twice = matches!(args.as_slice(), [a, b] if address(a) == address(b));
-                kernels::choose(
-                    op,
-                    &layouts(args),
-                    &output.layout,
-                    if twice { Operands::Same } else { Operands::Distinct },
-                )
-            }
-            Work::Steps { steps, .. } => Box::new(steps.clone()),
-            Work::Fused { inputs, members } => {
-                let value = |source: &Source| match *source {
-                    Source::Input(index) => index,
-                    Source::Member(index) => inputs.len() as u32 + index,
-                };
-                let ops = members.iter().map(|member| FusedOp {
-                    op: member.op.clone(),
-                    args: member.args.iter().map(value).collect(),
-                    stored: self.buffers[member.output.buffer as usize].escapes,
-                });
-                let inputs: Vec<_> = inputs.iter().map(|place| &*place.layout).collect();
-                Box::new(Fused::new(members[0].output.layout.size(), &inputs, ops.collect()))
-            }
-        }
-    }
-
     fn stage(&mut self, stage: &DraftStage) -> Stage {
         let partials: Vec<BufferId> = stage.totals.iter().map(|total| total.partial).collect();
-        let mut scratch = 0;
+        let (mut scratch, mut addresses) = (0, Vec::new());
         let variant = |(position, tasks): (usize, &Vec<Task>)| {
             let repeats = if position == 0 { stage.tiles + 1 - stage.variants.len() } else { 1 };
             // Partial results come first and stay to the end, so they lie at the same place in every tile.
@@ -163,8 +132,9 @@ impl Assembler<'_> {
             scratch = allocator.len.max(scratch);
             let instruction = |task: &Task| {
                 let places = task.work.operands(self.buffers);
-                let operands =
-                    places.iter().map(|place| self.address(place.buffer, place.offset, place.step)).collect();
+                let operands = addresses.len()..addresses.len() + places.len();
+                addresses
+                    .extend(places.iter().map(|place| self.address(place.buffer, place.offset, place.step)));
                 let mut checks = Vec::new();
                 for (index, place) in places.iter().enumerate().skip(task.work.reads()) {
                     if let Home::Output(output) = self.buffers[place.buffer as usize].home
@@ -175,7 +145,7 @@ impl Assembler<'_> {
                     }
                 }
                 Instruction {
-                    kernel: self.kernel(&task.work),
+                    kernel: self.kernels.of(&task.work, self.buffers),
                     operands,
                     checks: checks.into(),
                     settled: task.settled,
@@ -190,7 +160,7 @@ impl Assembler<'_> {
                 (self.address(total.partial, 0, 0), self.address(total.total, 0, 0), total.kind);
             Total::new(kind, len, partial, total, settled)
         });
-        Stage::new(stage.tiles, stage.cost, variants, totals.collect(), scratch)
+        Stage::new(stage.tiles, stage.cost, variants, addresses, totals.collect(), scratch)
     }
 }
 
@@ -201,6 +171,7 @@ pub(super) fn assemble(graph: &Graph, draft: Draft) -> Program {
         offsets: vec![0; buffers.len()],
         counts: [graph.inputs.len(), graph.outputs.len()],
         checked: vec![0; graph.outputs.len()],
+        kernels: Kernels::default(),
     };
     let arena = assembler.place_shared(&stages);
     let busy = stages.into_iter().filter(|stage| !stage.variants[0].is_empty());

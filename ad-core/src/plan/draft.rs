@@ -1,6 +1,7 @@
 //! A program whose buffers have no addresses yet.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use ndarray::{ArcArray, IxDyn};
 use smallvec::SmallVec;
@@ -66,7 +67,7 @@ pub(super) enum Work {
     /// One primitive. A view stands for a copy.
     Single { op: Op, args: Vec<Place>, output: Place },
     /// Operations on single numbers. They read the first `reads` operands, and write the others.
-    Steps { steps: Steps, operands: Vec<Place>, reads: usize },
+    Steps { steps: Arc<Steps>, operands: Vec<Place>, reads: usize },
 }
 
 pub(super) struct Task {

@@ -1,10 +1,11 @@
 //! Trace once, run many times.
 //!
 //! A graph is simplified (`simplify`), its long axes are cut into tiles (`tiling`), its nodes are ordered into
-//! stages (`schedule`), turned into tasks on buffers (`lower`, `fuse`) and given addresses (`assemble`). Tasks on
-//! tiny arrays become steps on single numbers (`unroll`, `registers`).
+//! stages (`schedule`), turned into tasks on buffers (`lower`, `fuse`) and given addresses and kernels
+//! (`assemble`, `choose`). Tasks on tiny arrays become steps on single numbers (`unroll`, `registers`).
 
 mod assemble;
+mod choose;
 mod diagnose;
 mod draft;
 mod fuse;

@@ -138,7 +138,7 @@ impl Run<'_> {
         }
         entries[..output.size()]
             .iter()
-            .map(|entry| entry.unwrap_or_else(|| self.push(Action::Zero)))
+            .map(|entry| entry.unwrap_or_else(|| self.push(Action::Number(0.0))))
             .collect()
     }
 

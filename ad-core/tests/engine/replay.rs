@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use ad_core::ndarray::{Array1, ArrayD, array};
 use ad_core::random::{normal, seeded};
-use ad_core::{Error, Function, LinearOperator, Plan, Var, gradients};
+use ad_core::{Error, Function, LinearOperator, Plan, Var, gradients, stack};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -61,6 +61,32 @@ fn two_points_of_one_plan_do_not_mix() {
     for turn in [0, 1, 0, 1, 1, 0] {
         let v = normal(60, rng);
         assert_close(&operators[turn].apply(&v).unwrap(), &f.hvp(&points[turn], &v).unwrap(), "a product");
+    }
+}
+
+#[test]
+fn a_long_run_of_tiny_steps_matches_its_closed_form() {
+    const STEPS: usize = 300;
+    // Each step turns a point by θ, and a long array interrupts the run now and then. So f = 3 cos(300 θ).
+    let f = Function::trace([1], |angle| {
+        let (cos, sin) = (angle.at(0).cos(), angle.at(0).sin());
+        let turn = stack(&[cos, -sin, sin, cos], 0).reshape([2, 2]);
+        let step = |point: Var, index: usize| {
+            let point = turn.matmul(point);
+            if index % 70 == 69 {
+                point.pad(0, 0, 40).square().sum().sqrt().recip() * 3.0 * point
+            } else {
+                point
+            }
+        };
+        (0..STEPS).fold(Var::constant(&array![3.0, 0.0]), step).at(0)
+    });
+    let (f, x, n) = (f.unwrap(), array![0.013], STEPS as f64);
+    assert_close(&f.grad(&x).unwrap(), &(-3.0 * n * (n * &x).sin()), "the gradient");
+    let (hessian, curvature) = (f.hessian_operator(&x).unwrap(), -3.0 * n * n * (n * &x).cos());
+    for v in [array![1.0], array![-2.5], array![0.5]] {
+        assert_close(&f.hvp(&x, &v).unwrap(), &(&curvature * &v), "a product");
+        assert_close(&hessian.apply(&v).unwrap(), &(&curvature * &v), "a product at a held point");
     }
 }
 
