@@ -123,22 +123,22 @@ impl BoundLikelihood<'_> {
         }
     }
 
-    /// The covariance of observations, from the mean and the covariance of f.
-    pub fn observe_jointly(self, mean: Var, covariance: Var) -> Var {
+    /// E(y | f).
+    pub fn conditional_mean(self, f: Var) -> Var {
         match self.family {
-            Family::Gaussian | Family::StudentT => {
-                covariance + self.added_variance().broadcast_to(mean.shape()).diag()
-            }
-            Family::Poisson => {
-                let rate = self.observe(Prediction { mean, variance: covariance.diagonal() }).mean;
-                covariance.expm1() * (rate * rate.insert_axis(1)) + rate.diag()
-            }
-            family => {
-                let reason =
-                    format!("has no closed form with the {family:?} likelihood; estimate it from samples");
-                Var::fail(Error::invalid("the covariance of observations", reason))
-            }
+            Family::Logit | Family::Probit => self.log_density(Var::scalar(1.0), f).exp(),
+            Family::Custom { moments: Some(moments), .. } => moments(self.p, f).mean.broadcast_to(f.shape()),
+            _ => self.observe(Prediction { mean: f, variance: Var::scalar(0.0) }).mean,
         }
+    }
+
+    /// The covariance of observations under a Gaussian, Student-t or Poisson likelihood, from that of f.
+    pub fn observe_jointly(self, mean: Var, covariance: Var) -> Var {
+        if let Family::Poisson = self.family {
+            let rate = self.observe(Prediction { mean, variance: covariance.diagonal() }).mean;
+            return covariance.expm1() * (rate * rate.insert_axis(1)) + rate.diag();
+        }
+        covariance + self.added_variance().broadcast_to(mean.shape()).diag()
     }
 
     /// Var(y | f), where it does not depend on f.

@@ -1,6 +1,7 @@
 //! Likelihoods: how an observation depends on the latent function.
 
 mod family;
+mod joint;
 mod predictive;
 mod quadrature;
 mod scores;

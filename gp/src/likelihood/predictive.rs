@@ -6,7 +6,7 @@ use ad_core::random::{Rng, RngExt};
 use ad_core::{Error, Result, Var};
 
 use super::family::normal_log_density;
-use super::{BoundLikelihood, Family, Likelihood};
+use super::{BoundLikelihood, Family, Likelihood, joint};
 use crate::data::{check_targets, compute};
 use crate::normal::Prediction;
 use crate::parameter::Values;
@@ -61,6 +61,9 @@ impl Likelihood {
     ) -> Result<Array2<f64>> {
         if output == Output::Latent {
             return Ok(covariance);
+        }
+        if let Family::Logit | Family::Probit | Family::Custom { .. } = self.family {
+            return joint::expanded(self, mean, covariance);
         }
         self.check_variance_exists()?;
         let covariance = covariance.into_shared();
@@ -117,7 +120,7 @@ impl Likelihood {
         self.check_support(y)
     }
 
-    fn with_constants<T>(&self, formula: impl FnOnce(BoundLikelihood) -> T) -> T {
+    pub(super) fn with_constants<T>(&self, formula: impl FnOnce(BoundLikelihood) -> T) -> T {
         formula(self.bind(&Values::constants([&self.group])))
     }
 

@@ -19,22 +19,23 @@ pub(super) fn expectation(nodes: usize, f: Prediction, g: impl FnOnce(Var) -> Va
     }
 }
 
+/// h₀(t), h₁(t), …: the Hermite polynomials that are orthonormal under N(0, 1), by t hₖ = √(k + 1) hₖ₊₁ + √k hₖ₋₁.
+pub(super) fn hermite(t: f64) -> impl Iterator<Item = f64> {
+    (0..).map(f64::from).scan((0.0, 1.0), move |(previous, current): &mut (f64, f64), k| {
+        (*previous, *current) = (*current, (t * *current - k.sqrt() * *previous) / (k + 1.0).sqrt());
+        Some(*previous)
+    })
+}
+
 /// The nodes and weights for N(0, 1).
 ///
-/// The nodes are the eigenvalues of the recurrence t hₖ = √(k + 1) hₖ₊₁ + √k hₖ₋₁ of the orthonormal Hermite
-/// polynomials. The weights 1 / Σₖ hₖ(t)² stay accurate in the tails, where those from eigenvectors do not.
+/// The nodes are the eigenvalues of that recurrence. The weights 1 / Σₖ hₖ(t)² stay accurate in the tails, where
+/// those from eigenvectors do not.
 fn gauss_hermite(count: usize) -> Result<(Array1<f64>, Array1<f64>)> {
     let entry = |(i, j): (usize, usize)| if i.abs_diff(j) == 1 { (i.max(j) as f64).sqrt() } else { 0.0 };
     let roots = symmetric_eigenvalues(&Array2::from_shape_fn((count, count), entry))?;
     let nodes = Array1::from_shape_fn(count, |q| 0.5 * (roots[q] - roots[count - 1 - q]));
-    let weights = nodes.mapv(|t| {
-        let (mut previous, mut current, mut squares) = (0.0, 1.0, 0.0);
-        for k in (0..count).map(|k| k as f64) {
-            squares += current * current;
-            (previous, current) = (current, (t * current - k.sqrt() * previous) / (k + 1.0).sqrt());
-        }
-        1.0 / squares
-    });
+    let weights = nodes.mapv(|t| hermite(t).take(count).map(|h| h * h).sum::<f64>().recip());
     Ok((nodes, weights))
 }
 

@@ -89,7 +89,8 @@ impl Model {
         self.marginals(x, Output::Latent)
     }
 
-    /// The covariance between the rows. That of labels, or under a custom likelihood, has no closed form.
+    /// The covariance between the rows. That of labels, or under a custom likelihood, is a series that is summed to
+    /// 10⁻⁸ of the variances.
     pub fn covariance(&self, x: &ArrayRef2<f64>, output: Output) -> Result<Array2<f64>> {
         let Joint { mean, covariance, .. } = self.joint(x)?;
         self.likelihood().covariance_of(output, &mean, covariance)

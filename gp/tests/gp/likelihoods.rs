@@ -8,7 +8,7 @@ use gp::ad_core::random::{RngExt, normal, seeded};
 use gp::ndarray::{Array1, array};
 use gp::*;
 
-use crate::support::{assert_close, refused, wave};
+use crate::support::{assert_close, labels, refused, wave};
 
 /// E g(f) under N(mean, variance), by the midpoint rule.
 fn integral(mean: f64, variance: f64, g: impl Fn(f64) -> f64) -> f64 {
@@ -125,6 +125,40 @@ fn data_from_the_model_are_calibrated() -> Result<()> {
             (excess + observed.variance).sum(),
             max_relative = 1e-12
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn the_covariance_of_observations_matches_a_double_integral() -> Result<()> {
+    let (x, y) = wave(6, 1, 0);
+    let x_new = array![[0.3], [0.5], [-2.0]];
+    let counts = Likelihood::custom(|_, y, f| y * f - f.exp())
+        .moments(|_, f| tape::Prediction { mean: f.exp(), variance: f.exp() })?;
+    let sigmoid: fn(f64) -> f64 = |f| 1.0 / (1.0 + (-f).exp());
+    for (likelihood, variance, link) in [
+        (Likelihood::bernoulli(), 1.0, sigmoid),
+        (Likelihood::bernoulli(), 200.0, sigmoid),
+        (counts, 0.8, f64::exp),
+    ] {
+        let gp = Gp::svgp().kernel(Kernel::rbf().with("variance", variance)?).likelihood(likelihood);
+        let objective = gp.objective(&x, &labels(&y))?;
+        let model = objective.model(objective.start())?;
+        let (mean, latent) = (model.predict_latent(&x_new)?.mean, model.covariance(&x_new, Output::Latent)?);
+        let (observed, found) = (model.predict(&x_new)?, model.covariance(&x_new, Output::Observed)?);
+        assert_close(&found.diag(), &observed.variance, 1e-12);
+        let grid = Array1::<f64>::linspace(-10.0, 10.0, 1001);
+        let expect =
+            |g: &dyn Fn(f64) -> f64| grid.mapv(|t| g(t) * (-0.5 * t * t).exp()).sum() * 0.02 / TAU.sqrt();
+        for (i, j) in [(0, 1), (2, 0)] {
+            let (own, shared) = (latent[[i, i]].sqrt(), latent[[i, j]] / latent[[i, i]].sqrt());
+            let rest = (latent[[j, j]] - shared * shared).sqrt();
+            let other = |s: f64| expect(&|t| link(mean[j] + shared * s + rest * t));
+            let product = expect(&|s| link(mean[i] + own * s) * other(s));
+            let expected = product - expect(&|s| link(mean[i] + own * s)) * expect(&other);
+            assert_relative_eq!(found[[i, j]], expected, epsilon = 1e-8);
+            assert_eq!(found[[i, j]], found[[j, i]]);
+        }
     }
     Ok(())
 }
