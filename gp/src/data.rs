@@ -1,5 +1,7 @@
 //! Checked training data, and the moves between plain arrays and the tape.
 
+use std::collections::HashMap;
+
 use ad_core::ndarray::{
     ArcArray1, ArcArray2, Array, Array1, ArrayD, ArrayRef1, ArrayRef2, ArrayViewD, Axis, Dimension,
 };
@@ -49,6 +51,17 @@ impl Data {
             return self.clone();
         }
         self.select(&rand::seq::index::sample(rng, self.rows(), count).into_vec())
+    }
+
+    /// Each row once, if some are copies, at most `most` are left, and no two of those have the same inputs.
+    pub fn without_copies(&self, most: usize) -> Option<Self> {
+        let (mut first, mut rows) = (HashMap::new(), Vec::new());
+        for (row, inputs) in self.inputs.columns().into_iter().enumerate() {
+            let original = *first.entry(inputs.mapv(|x| (x + 0.0).to_bits())).or_insert(row);
+            rows.extend((original == row).then_some(row));
+            (self.targets[original] == self.targets[row] && rows.len() <= most).then_some(())?;
+        }
+        (rows.len() < self.rows()).then(|| self.select(&rows))
     }
 
     /// The mean and the spread of each input column.

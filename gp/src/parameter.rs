@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ad_core::ndarray::{ArrayD, arr0, arr1};
+use ad_core::ndarray::{ArrayD, Zip, arr0, arr1};
 use ad_core::{Error, Result, Var, validate};
 
 /// The values that a parameter may take.
@@ -31,15 +31,17 @@ pub(crate) enum Coordinates {
     Identity,
     /// offset + scale · u, so that an optimiser does not see the data's units.
     Affine { offset: Box<ArrayD<f64>>, scale: Box<ArrayD<f64>> },
+    /// eᵘ.
+    Log,
     /// floor + eᵘ.
-    Log { floor: f64 },
+    Above { floor: Box<ArrayD<f64>> },
 }
 
 impl From<Domain> for Coordinates {
     fn from(domain: Domain) -> Self {
         match domain {
             Domain::Real => Self::Identity,
-            Domain::Positive => Self::Log { floor: 0.0 },
+            Domain::Positive => Self::Log,
         }
     }
 }
@@ -122,7 +124,8 @@ impl Parameter {
 
     /// Keeps an optimiser above `floor`, or above a hundredth of the present value if that is less.
     pub fn bound_below(&mut self, floor: f64) {
-        self.coordinates = Coordinates::Log { floor: self.value.fold(floor, |least, x| least.min(0.01 * x)) };
+        let floor = Box::new(self.value.mapv(|x| floor.min(0.01 * x)));
+        self.coordinates = Coordinates::Above { floor };
     }
 
     /// The free coordinates of the value.
@@ -130,7 +133,10 @@ impl Parameter {
         match &self.coordinates {
             Coordinates::Identity => self.value.clone(),
             Coordinates::Affine { offset, scale } => (&self.value - &**offset) / &**scale,
-            Coordinates::Log { floor } => self.value.mapv(|x| (x - floor).max(f64::EPSILON * floor).ln()),
+            Coordinates::Log => self.value.ln(),
+            Coordinates::Above { floor } => Zip::from(&self.value)
+                .and_broadcast(&**floor)
+                .map_collect(|x, floor| (x - floor).max(f64::EPSILON * floor).ln()),
         }
     }
 
@@ -139,8 +145,8 @@ impl Parameter {
         match &self.coordinates {
             Coordinates::Identity => free,
             Coordinates::Affine { offset, scale } => Var::constant(offset) + Var::constant(scale) * free,
-            Coordinates::Log { floor: 0.0 } => free.exp(),
-            Coordinates::Log { floor } => free.exp() + *floor,
+            Coordinates::Log => free.exp(),
+            Coordinates::Above { floor } => free.exp() + Var::constant(floor),
         }
     }
 }

@@ -4,6 +4,7 @@ mod builder;
 mod inducing;
 mod period;
 mod progress;
+mod search;
 mod start;
 mod train;
 
@@ -20,7 +21,7 @@ pub use progress::Progress;
 use start::Proxy;
 use train::Stage;
 
-use crate::data::{Data, check_inputs, compute_scalar, ranges};
+use crate::data::{Data, check_inputs, ranges};
 use crate::likelihood::Family;
 use crate::objective::Objective;
 use crate::parameter::{Domain, Parameter};
@@ -50,10 +51,15 @@ impl Gp {
         let (mut state, data, proxy) = self.start(x, y, rng)?;
         let mut monitor = Monitor::new(&mut progress, self.max_iterations);
         loop {
-            let fitted =
-                self.train(&mut state, &data, &proxy, &mut monitor, rng).and_then(|(objective, stop)| {
-                    Model::condition(state.clone(), &data, monitor.report(objective, stop, state.jitter))
-                });
+            let trained = if proxy.data.rows() < data.rows() {
+                self.train(&mut state, &proxy.data, &proxy, &mut monitor, rng)
+                    .and_then(|(_, stop)| Ok((extend(&mut state, &data)?, stop)))
+            } else {
+                self.train(&mut state, &data, &proxy, &mut monitor, rng)
+            };
+            let fitted = trained.and_then(|(objective, stop)| {
+                Model::condition(state.clone(), &data, monitor.report(objective, stop, state.jitter))
+            });
             match fitted {
                 Err(error @ Error::NotPositiveDefinite { .. }) => {
                     state.jitter = state.jitter.increased().ok_or(error)?;
@@ -86,12 +92,13 @@ impl Gp {
             Method::Svgp(Form::Whitened)
         };
         let method = self.method.unwrap_or(usual);
-        method.check_size(match (method, &self.inducing) {
+        let size = match (method, &self.inducing) {
             (Method::Exact, _) => x.nrows(),
             (_, Inducing::UpTo(0)) => return Err(Error::invalid("inducing", "must be at least 1")),
             (_, Inducing::UpTo(count)) => x.nrows().min(*count),
             (_, Inducing::At(points)) => points.nrows(),
-        })?;
+        };
+        method.check_size(size)?;
         let data = Data::new(x, y)?;
         self.likelihood.check_support(y)?;
         let jitter =
@@ -100,9 +107,15 @@ impl Gp {
             State::new(method, self.kernel.clone(), self.mean.clone(), self.likelihood.clone(), jitter);
         state.check(data.columns())?;
         state.ranges = ranges(&data.inputs);
-        let proxy = Proxy::initialise(&mut state, &data, rng)?;
+        // If repeated inputs never differ in their targets, a model that can interpolate gains without limit as the
+        // noise goes to zero. Copies of rows are the usual cause, so the parameters are learned without them.
+        let learns_noise = self.max_iterations > 0
+            && self.likelihood.is_gaussian()
+            && !self.likelihood.group.parameters[0].fixed;
+        let distinct = learns_noise.then(|| data.without_copies(size)).flatten();
+        let proxy = Proxy::initialise(&mut state, distinct.as_ref().unwrap_or(&data), size, rng)?;
         if method != Method::Exact {
-            self.place_inducing(&mut state, &data, rng)?;
+            self.place_inducing(&mut state, &proxy.data, rng)?;
         }
         if let Some(q) = &self.q {
             let (Method::Svgp(_), Some(points)) = (method, state.inducing_points()) else {
@@ -196,11 +209,7 @@ impl Gp {
                 Stage { tolerance: 30.0 * stage.tolerance, ..stage }.run(&mut held, monitor, rng)?;
             *state = State { inducing: state.inducing.clone(), ..held.clone() };
             self.place_inducing(&mut held, data, rng)?;
-            let after = compute_scalar(|| {
-                let (x, y) = data.on_tape();
-                held.bind(&held.constants()).objective(x, y, 1.0)
-            });
-            if after.is_ok_and(|after| after > before) {
+            if held.objective_on(data).is_ok_and(|after| after > before) {
                 state.inducing = held.inducing;
                 proxy.remove_units(state);
             }
@@ -210,4 +219,12 @@ impl Gp {
         }
         Ok(())
     }
+}
+
+/// Takes a regression that was trained on some rows to all of them, and gives the objective there.
+fn extend(state: &mut State, data: &Data) -> Result<f64> {
+    if matches!(state.method, Method::Svgp(_)) {
+        state.set_whitened_q(&gaussian_optimum(state, data)?)?;
+    }
+    state.objective_on(data)
 }

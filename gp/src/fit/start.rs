@@ -5,13 +5,13 @@ use ad_core::random::Rng;
 use ad_core::{Error, Result};
 
 use super::period::strongest_period;
+use super::search::search;
 use crate::data::{Data, Scale, compute};
 use crate::kernel::{self, Operator};
 use crate::likelihood::Family;
-use crate::objective::Objective;
 use crate::parameter::{Coordinates, Extent, Parameter};
 use crate::state::State;
-use crate::{Form, Jitter, Likelihood, Method};
+use crate::{Form, Likelihood, Method};
 
 /// The least noise variance that a fit learns, as a share of the targets' variance.
 const NOISE_FLOOR: f64 = 1e-8;
@@ -27,8 +27,8 @@ pub(super) struct Proxy {
 }
 
 impl Proxy {
-    /// Fills in every hyperparameter of the state that was not given.
-    pub fn initialise(state: &mut State, data: &Data, rng: &mut impl Rng) -> Result<Self> {
+    /// Fills in every hyperparameter of the state that was not given, for `size` inducing points or exact rows.
+    pub fn initialise(state: &mut State, data: &Data, size: usize, rng: &mut impl Rng) -> Result<Self> {
         let targets = latent_guess(&state.likelihood.family, &data.targets).into_shared();
         let (latent, (centres, spreads)) = (Scale::of(&targets), data.column_scales());
         for (name, spread) in spreads.iter().map(|s| ("inputs", s)).chain([("targets", &latent.spread)]) {
@@ -45,7 +45,7 @@ impl Proxy {
         proxy.likelihood.group.parameters[0].suggest(scalar(0.1 * latent.spread.powi(2)));
         proxy.start_mean(state);
         proxy.start_kernel(state, rng)?;
-        proxy.scan(state, rng)?;
+        search(state, &mut proxy.likelihood, &proxy.data, size, rng)?;
         let noise = proxy.likelihood.group.scalar("noise");
         match state.likelihood.family {
             Family::Gaussian => state.likelihood.group.parameters[0].suggest(scalar(noise)),
@@ -106,49 +106,6 @@ impl Proxy {
         Ok(())
     }
 
-    /// Tries multiples of each length scale and of the noise, and keeps those with the best exact evidence on a
-    /// subsample. From too long a length scale a fit would explain a quickly varying function as noise.
-    fn scan(&mut self, state: &mut State, rng: &mut impl Rng) -> Result<()> {
-        let (kernel, mean) = (state.kernel.clone(), state.mean.clone());
-        let mut exact =
-            State::new(Method::Exact, kernel, mean, self.likelihood.clone(), Jitter::Relative(1e-8));
-        exact.ranges.clone_from(&state.ranges);
-        let mut lengths = Vec::new();
-        for (name, parameter) in exact.parameters_mut() {
-            parameter.fixed = parameter.given || !matches!(parameter.name.as_str(), "length_scale" | "noise");
-            lengths.extend((!parameter.fixed && parameter.name == "length_scale").then_some(name));
-        }
-        if lengths.is_empty() {
-            return Ok(());
-        }
-        let objective = Objective::new(exact.clone(), self.data.subsample(384, rng))?;
-        let layout = objective.layout();
-        let noise = layout.range("likelihood.noise").unwrap_or(0..0);
-        let mut best = (f64::NEG_INFINITY, objective.start().clone());
-        for name in lengths {
-            let (range, centre) = (layout.range(&name)?, best.1.clone());
-            for halvings in [0, -1, 1, 2, 3, 4, 5, 6] {
-                for noise_factor in [1.0, 4.0, 0.1].into_iter().take(1 + 2 * noise.len()) {
-                    let mut trial = centre.clone();
-                    range.clone().for_each(|i| trial[i] += 0.5f64.powi(halvings).ln());
-                    noise.clone().for_each(|i| trial[i] = objective.start()[i] + f64::ln(noise_factor));
-                    match objective.value(&trial) {
-                        // A gain of under a tenth of a nat is no reason to leave the first guess.
-                        Ok(value) if value > best.0 + 0.1 => best = (value, trial),
-                        Err(error) if !error.is_numerical() => return Err(error),
-                        _ => {}
-                    }
-                }
-            }
-        }
-        exact.set_flat(&best.1)?;
-        let scanned = exact.kernel.groups().flat_map(|group| &group.parameters);
-        let own = state.kernel.groups_mut().flat_map(|group| &mut group.parameters);
-        own.zip(scanned).for_each(|(own, scanned)| own.suggest(scanned.value.clone()));
-        self.likelihood = exact.likelihood;
-        Ok(())
-    }
-
     /// Gives the learned parameters coordinates in which the data's units and offsets do not show.
     pub fn remove_units(&self, state: &mut State) {
         let Scale { centre, spread } = self.latent;
@@ -170,7 +127,7 @@ impl Proxy {
                 "likelihood.scale" if built_in => p.bound_below(NOISE_FLOOR.sqrt() * spread),
                 // An observation has a variance only above 2.
                 "likelihood.degrees_of_freedom" if built_in && p.value.sum() > 2.01 => {
-                    p.coordinates = Coordinates::Log { floor: 2.01 };
+                    p.coordinates = Coordinates::Above { floor: Box::new(scalar(2.01)) };
                 }
                 _ => {}
             }

@@ -38,6 +38,18 @@ pub(super) struct Stage<'a> {
 impl Stage<'_> {
     /// Moves the state to where the optimiser stops, and gives the objective there.
     pub fn run(self, state: &mut State, monitor: &mut Monitor, rng: &mut impl Rng) -> Result<(f64, Stop)> {
+        let mut by_product = state.kernel.bound_length_scales(&state.ranges);
+        loop {
+            let outcome = self.optimise(state, monitor, rng)?;
+            // Length scales that have become too short for the traced distances go on under a new trace.
+            let traced = std::mem::replace(&mut by_product, state.kernel.bound_length_scales(&state.ranges));
+            if traced.iter().zip(&by_product).all(|(traced, suits)| traced <= suits) {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    fn optimise(self, state: &mut State, monitor: &mut Monitor, rng: &mut impl Rng) -> Result<(f64, Stop)> {
         let objective = Objective::new(state.clone(), self.data.clone())?;
         let flat = &mut objective.start().clone();
         if let Some(stop) = monitor.halt {
@@ -102,11 +114,15 @@ impl Stage<'_> {
                 ControlFlow::Continue(())
             }
         })?;
+        // Where the objective is curved as it is in the noise, a slope s leaves about s² to gain.
+        let is_flat = minimum.gradient.iter().all(|slope| slope * slope <= self.tolerance);
         *flat = minimum.x;
         Ok(match minimum.stop {
             Stop::Interrupted => monitor.halt.unwrap_or(Stop::ValueTolerance),
             // Rounding hides gains that were already too small to matter.
-            Stop::LineSearchFailed if gain(&values, 1) <= self.least_gain() => Stop::ValueTolerance,
+            Stop::LineSearchFailed if is_flat || gain(&values, 1) <= self.least_gain() => {
+                Stop::ValueTolerance
+            }
             other => other,
         })
     }

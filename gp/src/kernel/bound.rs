@@ -2,8 +2,8 @@
 
 use ad_core::Var;
 
-use super::distance::{Distance, by_differences, fastest};
-use super::{Family, Kernel, Operator, Term};
+use super::distance::{Distance, by_differences, by_product};
+use super::{Kernel, Operator, Term};
 use crate::parameter::{Hyperparameters, Values};
 
 #[derive(Clone, Copy)]
@@ -42,10 +42,6 @@ impl BoundKernel<'_> {
 
     /// Chosen by how many length scales the points span at the time of the trace.
     fn distance(self, term: &Term) -> Distance {
-        let Some(lengths) = term.group.find("length_scale") else { return by_differences };
-        let is_periodic = matches!(term.family, Family::Periodic);
-        let span = |(range, length): (&f64, &f64)| (if is_periodic { 1.0 } else { *range } / length).powi(2);
-        let reach = self.ranges.iter().zip(lengths.value.iter().cycle()).map(span).sum();
-        fastest(self.ranges.len() * if is_periodic { 2 } else { 1 }, reach)
+        if term.suits_product(self.ranges) { by_product } else { by_differences }
     }
 }

@@ -8,7 +8,7 @@ use ad_core::{Error, Layout, Plan, Result, Var, validate};
 pub(crate) use formulas::Formulas;
 pub(crate) use optimum::gaussian_optimum;
 
-use crate::data::{Data, compute, typed};
+use crate::data::{Data, compute, compute_scalar, typed};
 use crate::normal::Normal;
 use crate::parameter::{Domain, Group, Parameter, Values};
 use crate::{Form, Jitter, Kernel, Likelihood, Mean, Method};
@@ -93,6 +93,14 @@ impl State {
 
     pub fn constants(&self) -> Values {
         Values::constants(self.groups())
+    }
+
+    /// The objective at the present values.
+    pub fn objective_on(&self, data: &Data) -> Result<f64> {
+        compute_scalar(|| {
+            let (x, y) = data.on_tape();
+            self.bind(&self.constants()).objective(x, y, 1.0)
+        })
     }
 
     /// Traces a function of the flat vector, and of the inputs and targets of any batch shaped like this one.

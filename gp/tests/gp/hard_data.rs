@@ -1,5 +1,6 @@
 //! Data in awkward units, and degenerate data.
 
+use gp::ad_core::random::{RngExt, normal, seeded};
 use gp::ndarray::{Array1, Array2, Axis, array, concatenate, s};
 use gp::*;
 
@@ -101,5 +102,72 @@ fn with_tiny_noise_variances_are_not_negative_and_rows_do_not_interact() -> Resu
             assert!((alone.variance[0] - batch.variance[row]).abs() < 1e-13);
         }
     }
+    Ok(())
+}
+
+/// Inputs that are uniform on ±3, and `f` of the first column with noise of this size.
+fn uniform(shape: (usize, usize), noise: f64, f: fn(f64) -> f64) -> (Array2<f64>, Array1<f64>) {
+    let rng = &mut seeded(0);
+    let x = Array2::from_shape_simple_fn(shape, || rng.random_range(-3.0..3.0));
+    let y = x.column(0).mapv(f) + noise * normal(shape.0, rng);
+    (x, y)
+}
+
+/// The fitted noise, over the one that made the data. Its logarithm has a standard error of about √(2 / rows).
+#[track_caller]
+fn assert_noise(model: &Model, deviation: f64, rows: usize) {
+    let ratio = model.likelihood().get("noise").unwrap()[0] / deviation.powi(2);
+    assert!(ratio.ln().abs() < 4.0 * (2.0 / rows as f64).sqrt(), "{}: {ratio}", model.method());
+}
+
+#[test]
+fn a_signal_is_not_taken_for_noise_among_idle_columns_or_under_a_trend() -> Result<()> {
+    let (x, y) = uniform((600, 12), 0.1, |x| (2.0 * x).sin());
+    assert_noise(&Gp::default().inducing(30).fit(&x, &y)?, 0.1, 600);
+    let (x, y) = uniform((600, 1), 0.05, |x| 10.0 * x + (20.0 * x).sin());
+    assert_noise(&Gp::default().fit(&x, &y)?, 0.05, 600);
+    Ok(())
+}
+
+#[test]
+fn copies_of_rows_do_not_drive_the_noise_to_zero() -> Result<()> {
+    let (x, y) = uniform((80, 1), 0.3, |x| (2.0 * x).sin());
+    let (x, y) = (concatenate![Axis(0), x, x], concatenate![Axis(0), y, y]);
+    for method in methods() {
+        let model = Gp::default().method(method).fit(&x, &y)?;
+        assert_noise(&model, 0.3, 80);
+        // Its posterior is still that of all the rows.
+        let same = Gp::exact().kernel(model.kernel().clone()).mean(model.mean().clone());
+        let same = same.likelihood(model.likelihood().clone()).max_iterations(0).fit(&x, &y)?;
+        assert_close(&model.predict_latent(&x)?.variance, &same.predict_latent(&x)?.variance, 1e-5);
+        assert!((model.report().objective - same.report().objective).abs() < 1e-3, "{method}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fit_from_a_bad_start_never_climbs_its_rounding_errors() -> Result<()> {
+    let (x, y) = uniform((400, 10), 0.1, |x| (2.0 * x).sin());
+    for (length, variance) in [(0.7, 0.5), (1.5, 1e-6), (0.2, 1e-3)] {
+        let kernel =
+            Kernel::matern52().with_each("length_scale", &[length; 10])?.with("variance", variance)?;
+        let report = Gp::default().kernel(kernel).inducing(20).fit(&x, &y)?.report().clone();
+        // No model can do much better than the one that made the data, whose log density is 0.88 for each row.
+        assert!(report.trace.iter().all(|&objective| objective < 400.0));
+        assert!(report.objective >= report.trace[0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_length_scale_can_shrink_past_the_reach_of_the_first_trace() -> Result<()> {
+    // One far row stretches the first column's range to 2,000 of its true length scales.
+    let (mut x, y) = uniform((200, 3), 0.1, |x| (2.0 * x).sin());
+    x[[0, 0]] = 2500.0;
+    let fit = |start: f64| {
+        Gp::exact().kernel(Kernel::rbf().with_each("length_scale", &[start, 50.0, 50.0])?).fit(&x, &y)
+    };
+    let (far, near) = (fit(13.0)?, fit(1.0)?);
+    assert!((far.report().objective - near.report().objective).abs() < 0.1);
     Ok(())
 }

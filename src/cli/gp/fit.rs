@@ -50,6 +50,13 @@ pub(super) fn fit(arguments: &Arguments, data: &Path) -> Result<Run> {
         ControlFlow::Continue(())
     });
     let mut model = fitted.map_err(locate(&training.table))?;
+    let hyperparameters: usize = model.hyperparameters().iter().map(|(_, values)| values.len()).sum();
+    if y.len() < 5 * hyperparameters {
+        drop(bar);
+        terminal::note(format_args!(
+            "the rows are few for {hyperparameters} hyperparameters, so the intervals are likely too narrow"
+        ));
+    }
     model.metadata.insert(Encoding::METADATA_KEY.into(), encoding.to_json());
     Ok(match test {
         Some(predicted) => Run { model, encoding, predicted, training: Some(training) },
