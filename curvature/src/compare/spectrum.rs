@@ -34,12 +34,15 @@ fn iterated(pairs: &Eigenpairs, index: usize) -> Measurement {
     Measurement { residual, converged, ..Measurement::exact(pairs.values[index]) }
 }
 
-/// Each end is judged by its own residual, since one often converges long before the other.
+/// Each end is judged by its own residual, since one often converges long before the other. The tolerance is
+/// relative to the larger end, so the residual must also be small beside the end's own value, or its sign is open.
 fn iterated_ends(pairs: &Eigenpairs, limits: LanczosOptions) -> Extremes {
-    let bound = limits.tolerance * pairs.values[1].max(-pairs.values[0]);
-    let [least, greatest] = [0, 1].map(|end| Measurement {
-        converged: pairs.converged || (pairs.products > 2 && pairs.residuals[end] <= bound),
-        ..iterated(pairs, end)
+    let size = pairs.values[1].max(-pairs.values[0]);
+    let [least, greatest] = [0, 1].map(|end| {
+        let residual = pairs.residuals[end];
+        let is_small = pairs.converged || (pairs.products > 2 && residual <= limits.tolerance * size);
+        let is_resolved = residual <= (0.1 * pairs.values[end].abs()).max(ROUNDING * size);
+        Measurement { converged: is_small && is_resolved, ..iterated(pairs, end) }
     });
     Extremes { least, greatest }
 }

@@ -93,6 +93,11 @@ fn negative_curvature(last: &Checkpoint) -> String {
         .negative_curvature
         .and_then(|negative| Some((negative.count?, negative.frobenius_share)))
     {
+        None if !last.hessian.least_eigenvalue.converged => {
+            format!(
+                "{range} The first is only an upper bound: the least eigenvalue may be lower, and negative."
+            )
+        }
         None => range,
         Some((0, _)) => format!("{range} None is negative beyond rounding."),
         Some((count, share)) => format!(
