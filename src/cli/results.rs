@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{Result, terminal};
-use crate::io::output::{Contents, EARLIER, OutputFolder};
+use crate::io::output::{Contents, OutputFolder};
 use crate::report::Provenance;
 
 const REPORT: &str = "report.json";
@@ -51,10 +51,9 @@ pub(super) fn write(
     report["files"] = files.iter().map(|(name, _)| name.as_str()).collect();
     files.push((REPORT.into(), Contents::Bytes(format!("{report:#}\n").into())));
 
-    let moved = folder.write(files)?;
+    let (moved, earlier) = folder.write(files)?;
     terminal::say(format_args!("Wrote to {}: {main_files}", folder.path().display()));
     if !moved.is_empty() {
-        let earlier = folder.path().join(EARLIER);
         terminal::note(format_args!("moved an earlier run's {} to {}", moved.join(", "), earlier.display()));
     }
     Ok(())

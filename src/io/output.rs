@@ -16,8 +16,8 @@ use super::{Error, Result};
 /// Lists the files that the last run wrote, so that the next can tell them from the user's own.
 const MANIFEST: &str = ".curvlab-files";
 
-/// The subfolder that receives an earlier run's files when the new run has none of the same name.
-pub(crate) const EARLIER: &str = "earlier";
+/// An earlier run's files that the new run does not replace move to a new numbered folder in this one.
+const EARLIER: &str = "earlier";
 
 /// The hidden folder in use. Whoever holds the lock may change the disk, so an interrupt waits for the renames.
 static STAGING: Mutex<Option<PathBuf>> = Mutex::new(None);
@@ -64,8 +64,8 @@ impl OutputFolder {
         &self.path
     }
 
-    /// Writes the files, and returns the names of an earlier run's files that were moved to [`EARLIER`].
-    pub(crate) fn write(&self, files: Vec<(String, Contents)>) -> Result<Vec<String>> {
+    /// Writes the files, and returns the names of an earlier run's files that were moved, with their new folder.
+    pub(crate) fn write(&self, files: Vec<(String, Contents)>) -> Result<(Vec<String>, PathBuf)> {
         let names: Vec<String> = files.iter().map(|(name, _)| name.clone()).collect();
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let stale = self.stale_files(&names)?;
@@ -96,7 +96,9 @@ impl OutputFolder {
         }
 
         let _held = lock();
-        let earlier = self.path.join(EARLIER);
+        let mut numbered = (1u64..).map(|run| self.path.join(EARLIER).join(run.to_string()));
+        let earlier =
+            numbered.find(|folder| folder.symlink_metadata().is_err()).expect("numbers do not run out");
         let retired = stale.iter().map(|name| (self.path.join(name), earlier.join(name)));
         let placed =
             names.iter().chain(&[MANIFEST]).map(|name| (staging.path().join(name), self.path.join(name)));
@@ -105,7 +107,7 @@ impl OutputFolder {
         for (from, to) in retired.chain(placed) {
             fs::rename(from, &to).map_err(|source| Error::system("write", &to, source))?;
         }
-        Ok(stale)
+        Ok((stale, earlier))
     }
 
     /// A new hidden folder inside the output folder, or inside its nearest ancestor that exists.
@@ -137,8 +139,7 @@ impl OutputFolder {
     fn stale_files(&self, names: &[&str]) -> Result<Vec<String>> {
         let mut stale = self.manifest();
         stale.retain(|name| !names.contains(&name.as_str()) && !self.is_input(&self.path.join(name)));
-        let retired = stale.iter().map(|name| self.path.join(EARLIER).join(name));
-        for path in names.iter().map(|name| self.path.join(name)).chain(retired) {
+        for path in names.iter().map(|name| self.path.join(name)) {
             if self.is_input(&path) {
                 return Err(Error::file(
                     &path,

@@ -13,7 +13,10 @@ fn an_earlier_runs_files_are_set_aside_and_the_users_are_left() {
     let hessian = std::fs::read(scratch.path("out/hessian.npy")).unwrap();
     assert!(scratch.run(&format!("{QUICK} --seed 1 --out out")).contains("moved an earlier run's"));
     assert!(!scratch.path("out/hessian.npy").exists() && !scratch.path("out/ggn.npy").exists());
-    assert_eq!(scratch.snapshot("out/earlier")[1], ("hessian.npy".into(), hessian));
+    scratch.run(&format!("{QUICK} --seed 2 --save-matrices --out out"));
+    scratch.run(&format!("{QUICK} --out out"));
+    assert!(scratch.path("out/earlier/2/hessian.npy").exists());
+    assert_eq!(scratch.snapshot("out/earlier/1")[1], ("hessian.npy".into(), hessian));
     assert_eq!([scratch.read("out/notes.svg"), scratch.read("out/model.json")], ["mine", "mine"]);
 }
 
