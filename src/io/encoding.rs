@@ -80,9 +80,9 @@ impl Encoding {
         let mut numeric = Vec::new();
         let mut offset = 0;
         for field in &self.inputs {
-            let column = self.column(table, field)?.optional();
+            let column = self.column(table, field)?;
             match &field.categories {
-                None => numeric.push((offset, column)),
+                None => numeric.push((offset, column.optional())),
                 Some(categories) => {
                     for (row, index) in column.indices(categories)?.into_iter().enumerate() {
                         array[[row, offset + index]] = 1.0;

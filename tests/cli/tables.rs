@@ -76,7 +76,9 @@ fn encodings_and_line_ends() {
         let line = if end.starts_with('\r') { 4 } else { 1 + 3 * end.matches('\n').count() };
         assert_refused(&CLEAN.replace(",30", ",").replace('\n', end), &[&format!("line {line},")]);
     }
-    assert_says(Table::parse("t.csv", b"x\n1\n\"\"\n2\n").unwrap().notes().join(" "), &["line 3"]);
+    assert_says(Table::parse("t.csv", b"x\n1\n\n2\n").unwrap().notes().join(" "), &["line 3"]);
+    let from_pandas = Table::parse("t.csv", b"x\n1\n\"\"\n2\n").unwrap();
+    assert_says(from_pandas.column("x").unwrap().numbers().unwrap_err(), &["line 3", "missing"]);
     assert_clean(CLEAN.trim_end(), "y");
     assert_clean([b"\xb0", CLEAN.as_bytes()].concat(), "y");
     assert_says(read(b"s,y\nM\xe8re,1\nM\xe4re,2\n", "y").unwrap_err(), &["line 2", "UTF-8"]);
@@ -153,7 +155,9 @@ fn no_header_or_a_header_of_numbers() {
 #[test]
 fn a_damaged_first_row_is_not_taken_for_a_title_or_a_header() {
     let (header, rows) = CLEAN.split_once('\n').unwrap();
-    for first in ["oops,north,10", ",north,10", "NA,north,NA", "1.5,north", "#N/A,north,10"] {
+    for first in
+        ["oops,north,10", ",north,10", "NA,north,NA", "1.5,north", "#N/A,north,10", "#DIV/0!,north,10"]
+    {
         assert_refused(&format!("{header}\n{first}\n{rows}"), &["line 2"]);
         assert_says(read(format!("{first}\n{rows}"), "3").unwrap_err(), &["line 1"]);
     }

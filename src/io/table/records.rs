@@ -50,7 +50,13 @@ impl<'a> Record<'a> {
     }
 
     pub(super) fn is_comment(self) -> bool {
-        ["#", "%", "//"].iter().any(|mark| self.cell(0).starts_with(mark)) && !is_missing(self.cell(0))
+        let first = self.cell(0);
+        // Such as #DIV/0! and #NAME?.
+        let is_spreadsheet_error =
+            first.ends_with(['!', '?']) && !first.contains(|c: char| c == ' ' || c.is_lowercase());
+        ["#", "%", "//"].iter().any(|mark| first.starts_with(mark))
+            && !is_missing(first)
+            && !is_spreadsheet_error
     }
 }
 
@@ -109,22 +115,25 @@ impl Records {
                     "a quotation mark is never closed; close it or remove it",
                 ));
             }
-            if let Some(added) = records.push(&record, line).map_err(|_| Error::out_of_memory(path))? {
-                sampled += usize::from(!added.is_comment());
+            // In a table of one column, pandas writes a missing value as a pair of quotation marks.
+            let is_missing_value = source.trim_end() == "\"\""
+                && records.len().checked_sub(1).is_some_and(|last| records.get(last).len() == 1);
+            let is_blank = record.iter().all(|cell| unpadded(cell).is_empty()) && !is_missing_value;
+            // Text that was copied from Markdown has a fence around it.
+            if is_blank || record.as_slice().starts_with("```") {
+                continue;
             }
+            let added = records.push(&record, line).map_err(|_| Error::out_of_memory(path))?;
+            sampled += usize::from(!added.is_comment());
         }
         Ok(records)
     }
 
-    /// Adds a record, unless it is blank or is the fence around text that was copied from Markdown.
     fn push(
         &mut self,
         record: &csv::StringRecord,
         line: usize,
-    ) -> Result<Option<Record<'_>>, std::collections::TryReserveError> {
-        if record.iter().all(|cell| unpadded(cell).is_empty()) || record.as_slice().starts_with("```") {
-            return Ok(None);
-        }
+    ) -> Result<Record<'_>, std::collections::TryReserveError> {
         self.cell_bounds.try_reserve(record.len())?;
         self.record_bounds.try_reserve(1)?;
         self.lines.try_reserve(1)?;
@@ -134,7 +143,7 @@ impl Records {
         }
         self.record_bounds.push(self.cell_bounds.len() as u32 - 1);
         self.lines.push(line as u32);
-        Ok(Some(self.get(self.len() - 1)))
+        Ok(self.get(self.len() - 1))
     }
 
     pub(super) fn len(&self) -> usize {
