@@ -8,8 +8,19 @@ use ad_core::validate;
 use half::{bf16, f16};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Encoding, Error, Result, Standardizer, quoted, read_file};
+
+/// One entry holds all of the metadata, since several would be written in any order.
+const METADATA_KEY: &str = "curvlab";
+
+#[derive(Default, Serialize, Deserialize)]
+struct Metadata {
+    encoding: Option<Encoding>,
+    activation: Option<String>,
+}
 
 /// The state dict of a `torch.nn.Sequential` of `Linear` layers with activations between them.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +28,8 @@ pub struct Weights {
     layers: Vec<Layer>,
     /// The columns that the network was trained on, where the file says.
     pub encoding: Option<Encoding>,
+    /// The name of its activation, where the file says.
+    pub activation: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +53,7 @@ impl Weights {
             weight: Array2::from_shape_simple_fn((pair[1], pair[0]), || values.next().unwrap_or_default()),
             bias: Some(values.by_ref().take(pair[1]).collect()),
         });
-        Ok(Self { layers: layers.collect(), encoding: None })
+        Ok(Self { layers: layers.collect(), encoding: None, activation: None })
     }
 
     /// The number of parameters in layers of these widths, or `usize::MAX` if it is greater.
@@ -71,11 +84,11 @@ impl Weights {
         let values =
             tensors.iter().map(|(_, tensor)| 8 * tensor.data().len() / tensor.dtype().bitsize()).sum();
         validate::fits("the network", &[values], "use a smaller one")?;
-        let encoding = header.metadata().as_ref().and_then(|metadata| metadata.get(Encoding::METADATA_KEY));
-        Ok(Self {
-            layers: layers(&tensors).map_err(invalid)?,
-            encoding: encoding.map(|text| Encoding::from_json(text)).transpose().map_err(invalid)?,
-        })
+        let text = header.metadata().as_ref().and_then(|metadata| metadata.get(METADATA_KEY));
+        let Metadata { encoding, activation } = text
+            .map_or(Ok(Metadata::default()), |text| serde_json::from_str(text))
+            .map_err(|_| invalid(format!("its metadata `{METADATA_KEY}` is damaged")))?;
+        Ok(Self { layers: layers(&tensors).map_err(invalid)?, encoding, activation })
     }
 
     /// The contents of a safetensors file in f64, with the layers numbered 0, 2, 4, ….
@@ -92,8 +105,8 @@ impl Weights {
         let views = arrays.iter().zip(&bytes).map(|((name, array), bytes)| {
             TensorView::new(Dtype::F64, array.shape().to_vec(), bytes).map(|view| (name, view))
         });
-        let entry = |encoding: &Encoding| (Encoding::METADATA_KEY.to_owned(), encoding.to_json());
-        let metadata = self.encoding.as_ref().map(|encoding| HashMap::from([entry(encoding)]));
+        let metadata = Metadata { encoding: self.encoding.clone(), activation: self.activation.clone() };
+        let metadata = Some(HashMap::from([(METADATA_KEY.to_owned(), json!(metadata).to_string())]));
         let file =
             views.collect::<Result<Vec<_>, _>>().and_then(|views| safetensors::serialize(views, metadata));
         Ok(file.map_err(|error| ad_core::Error::invalid("weights", error.to_string()))?)

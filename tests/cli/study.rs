@@ -108,6 +108,9 @@ fn saved_weights_give_the_same_loss() {
         assert!(printed.contains("Epoch 0: loss") && printed.contains("Epoch 300: loss"), "{printed}");
         let [start, end] = [0, 1].map(|index| number(&checkpoints(&scratch)[index]["loss"]));
         assert!(end < 0.2 * start, "{columns}: the loss went from {start} to {end}");
+        let other = common.replace("tanh", "relu");
+        scratch
+            .refuses(&format!("{other} --weights curvlab-out/weights.safetensors"), &["trained with `tanh`"]);
         scratch.run(&format!("{common} --weights curvlab-out/weights.safetensors"));
         // Folding in a mean that is 3,000 standard deviations loses four digits.
         assert_relative_eq!(

@@ -50,7 +50,7 @@ pub struct Training {
     /// The peak learning rate. The default is 0.01.
     pub learning_rate: f64,
     /// The most checkpoints. The first is at the start and the last at the end; the others are evenly spaced in the
-    /// logarithm of the epoch. With `None` there are 8 in a dense study and 3 in a matrix-free one.
+    /// logarithm of the epoch. With `None` there are 8 in a dense study of up to 2,048 parameters, and otherwise 3.
     pub checkpoints: Option<usize>,
     /// A positive factor on each parameter's steps, for a model whose parameters differ greatly in size.
     #[serde(skip)]

@@ -17,6 +17,8 @@ use crate::{Error, Point, Problem, Result};
 
 const DENSE_METRICS: [Metric; 5] =
     [Metric::Spectral, Metric::Diagonal, Metric::BlockFrobenius, Metric::TopEigenpairs, Metric::NewtonStep];
+/// A dense checkpoint takes time as the cube of the parameters, and past this many, several seconds.
+const QUICK_PARAMETERS: usize = 2048;
 /// The products that a matrix-free attribution aims to share between the parts, half of them as probes.
 const ATTRIBUTION_PRODUCTS: usize = 400;
 
@@ -50,8 +52,9 @@ impl Study {
             }
         }
         let matrix_free = problem.dim() > self.dense_limit;
+        let is_costly = problem.dim() > self.dense_limit.min(QUICK_PARAMETERS);
         let mut trajectory = match &self.training {
-            Some(training) => training.run(problem, start, if matrix_free { 3 } else { 8 }, progress)?,
+            Some(training) => training.run(problem, start, if is_costly { 3 } else { 8 }, progress)?,
             None => Training { epochs: 0, ..Training::default() }.run(problem, start, 1, &mut |_| {})?,
         };
         let (blocks, ranges): (Vec<_>, Vec<_>) = problem

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::Arguments;
 use super::data::{Data, LossName};
-use crate::cli::Result;
 use crate::cli::columns::locate;
-use crate::io::{Error, Standardizer, Weights, listed};
+use crate::cli::{Result, terminal};
+use crate::io::{Error, Standardizer, Weights, listed, quoted};
 
 /// About how many vectors of parameters a matrix-free study holds at once.
 const VECTORS_HELD: usize = 256;
@@ -57,7 +57,13 @@ impl Network {
         network.standardizer = Some(standardizer);
         network.params = mlp.init(&mut seeded(arguments.seed));
         if data.loss == LossName::Mse {
-            network.scale_last_layer(&fit(&data.targets)?);
+            let targets = fit(&data.targets)?;
+            if targets.scale().iter().any(|scale| !(0.01..=100.0).contains(scale)) {
+                terminal::note(
+                    "the target's spread is far from 1. Its units weigh the last layer against the others in every error; rescale it for a balanced comparison",
+                );
+            }
+            network.scale_last_layer(&targets);
         }
         Ok(network)
     }
@@ -97,6 +103,10 @@ impl Network {
             return Err(format!("the network's hidden layers are {hidden:?}; leave out --hidden").into());
         }
         let (mlp, mut network) = Self::build(arguments, data, widths, &data.inputs)?;
+        if let Some(own) = weights.activation.as_ref().filter(|own| **own != network.activation.to_string()) {
+            let (own, given) = (quoted(own), network.activation);
+            return Err(format!("the network was trained with {own}, but --activation is {given}").into());
+        }
         network.params = weights.params();
         // A bias that the file lacks is zero, and is no parameter.
         let model = mlp.model();
@@ -140,7 +150,9 @@ impl Network {
     /// The weights for raw inputs, if the network was trained here.
     pub fn trained(&self, params: &Array1<f64>) -> Result<Option<Weights>> {
         let fold = |standardizer| Weights::new(&self.widths, params)?.fold(standardizer);
-        Ok(self.standardizer.as_ref().map(fold).transpose()?)
+        let mut weights = self.standardizer.as_ref().map(fold).transpose()?;
+        weights.iter_mut().for_each(|weights| weights.activation = Some(self.activation.to_string()));
+        Ok(weights)
     }
 
     /// Its part of the report.
