@@ -146,15 +146,18 @@ fn copies_of_rows_do_not_drive_the_noise_to_zero() -> Result<()> {
 }
 
 #[test]
-fn a_fit_from_a_bad_start_never_climbs_its_rounding_errors() -> Result<()> {
-    let (x, y) = uniform((400, 10), 0.1, |x| (2.0 * x).sin());
-    for (length, variance) in [(0.7, 0.5), (1.5, 1e-6), (0.2, 1e-3)] {
-        let kernel =
-            Kernel::matern52().with_each("length_scale", &[length; 10])?.with("variance", variance)?;
-        let report = Gp::default().kernel(kernel).inducing(20).fit(&x, &y)?.report().clone();
-        // No model can do much better than the one that made the data, whose log density is 0.88 for each row.
-        assert!(report.trace.iter().all(|&objective| objective < 400.0));
-        assert!(report.objective >= report.trace[0]);
+fn a_fit_never_climbs_its_rounding_errors() -> Result<()> {
+    // Whole-number inputs make the evidence level as a length scale goes to zero, so L-BFGS strides far that way.
+    // With no floor on the length scales, these seeds reach "bounds" of 10⁴ and far more.
+    for seed in [134, 192, 332, 450] {
+        let rng = &mut seeded(seed);
+        let x = (2.0 * normal((30, 12), rng)).round();
+        let y = (5.0 * &x.column(0)).sin() + 0.1 * normal(30, rng);
+        let model = Gp::default().fit(&x, &y)?;
+        let exact = Gp::exact().kernel(model.kernel().clone()).mean(model.mean().clone());
+        let exact = exact.likelihood(model.likelihood().clone()).max_iterations(0).fit(&x, &y)?;
+        let highest = model.report().trace.iter().fold(f64::MIN, |highest, bound| bound.max(highest));
+        assert!(highest <= exact.report().objective + 1e-3, "seed {seed}: the bound reached {highest}");
     }
     Ok(())
 }
