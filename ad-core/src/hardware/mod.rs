@@ -16,6 +16,14 @@ pub(crate) fn vectorised<R>(body: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(body)
 }
 
+/// Whether [`vectorised`] code has 32 registers of eight numbers, and not 16 of four or fewer.
+pub(crate) fn has_wide_registers() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return matches!(pulp::Arch::new(), pulp::Arch::V4(_));
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// A closure can be marked for inlining only where it is an argument.
 #[inline(always)]
 pub(crate) fn inlined<F>(closure: F) -> F {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::contract::Product;
 use super::{Kernel, vectorised};
 use crate::Result;
+use crate::hardware::has_wide_registers;
 
 /// A product whose three arrays all end in a contiguous axis of `samples` entries.
 pub(super) struct Lanes {
@@ -75,8 +76,9 @@ impl Kernel for Lanes {
     unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
         let (m, n) = (self.product.m.length, self.product.n.length);
         let (rows, columns, samples) = (m - m % 2, n - n % 2, self.samples - self.samples % 4);
-        // Three rows at a time fill the registers; an even number of such blocks leaves whole pairs.
-        let threes = rows - rows % 6;
+        // Blocks of 8 × 2 fill wide registers, and of 3 × 2 narrow ones. An even number of those leaves whole pairs.
+        let eights = if has_wide_registers() { rows - rows % 8 } else { 0 };
+        let threes = rows - (rows - eights) % 6;
         let paired = samples - samples % 8;
         vectorised(
             #[inline(always)]
@@ -85,7 +87,8 @@ impl Kernel for Lanes {
                     // SAFETY: the regions tile the output, and each is a whole number of its blocks.
                     unsafe {
                         let arrays = [0, 1, 2].map(|index| operands[index].add(offsets[index]));
-                        self.blocks::<3, 2, 8>(arrays, [0..threes, 0..columns, 0..paired]);
+                        self.blocks::<8, 2, 8>(arrays, [0..eights, 0..columns, 0..paired]);
+                        self.blocks::<3, 2, 8>(arrays, [eights..threes, 0..columns, 0..paired]);
                         self.blocks::<2, 2, 8>(arrays, [threes..rows, 0..columns, 0..paired]);
                         self.blocks::<2, 2, 4>(arrays, [0..rows, 0..columns, paired..samples]);
                         self.edge(arrays, 0..rows, columns..n, samples);
