@@ -32,10 +32,12 @@ enum Command {
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
-    let command = match std::env::args_os().len() {
-        0 | 1 => Command::parse_from(["curvlab", "study"]),
-        _ => Command::parse(),
-    };
+    let mut words: Vec<_> = std::env::args_os().collect();
+    let is_study_option = |word: &str| word.starts_with("--") && !["--help", "--version"].contains(&word);
+    if words.get(1).is_none_or(|word| word.to_str().is_some_and(is_study_option)) {
+        words.insert(words.len().min(1), "study".into());
+    }
+    let command = Command::parse_from(words);
     // Without the handler an interrupt still spares earlier results, so failing to set it is no reason to stop.
     let _ = ctrlc::set_handler(|| {
         crate::io::output::abandon();

@@ -163,7 +163,7 @@ fn a_matrix_free_estimate_is_near_the_exact_figure() {
 fn a_seed_fixes_the_results() {
     let scratch = Scratch::new();
     let results = [1, 1, 2].map(|seed| {
-        scratch.run(&format!("study --hidden 3 --epochs 5 --checkpoints 2 --seed {seed}"));
+        scratch.run(&format!("--hidden 3 --epochs 5 --checkpoints 2 --seed {seed}"));
         fs::read(scratch.path("curvlab-out/weights.safetensors")).unwrap()
     });
     assert!(results[0] == results[1] && results[0] != results[2]);
