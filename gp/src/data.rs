@@ -115,6 +115,11 @@ pub(crate) fn check_targets(y: &ArrayRef1<f64>, rows: usize) -> Result<()> {
     validate::finite_rows("targets", y)
 }
 
+/// Requires room for the covariance between this many rows, and for one more matrix of its size.
+pub(crate) fn check_covariance_fits(rows: usize) -> Result<()> {
+    validate::fits("a full covariance", &[2, rows, rows], "predict variances, or fewer rows")
+}
+
 /// Checked inputs, as D × N.
 pub(crate) fn transposed(name: &'static str, x: &ArrayRef2<f64>, columns: usize) -> Result<ArcArray2<f64>> {
     check_inputs(name, x, columns)?;

@@ -29,6 +29,18 @@ const SMALL_PRODUCT: usize = 1 << 17;
 /// So few multiply-adds take less time than a call to the matrix library.
 const FEW_TERMS: usize = 32;
 
+/// The two arguments and the output of a product, each as an array over all of the labels.
+pub(crate) fn over_labels(labels: &Labels, arrays: [&Strides; 3]) -> [Strides; 3] {
+    let shape = labels.lengths([&arrays[0].shape, &arrays[1].shape]).expect("tracing checked the shapes");
+    let mut spread = [(); 3].map(|()| Strides { shape: shape.clone(), strides: Shape::new() });
+    for tie in (0..shape.len()).map(|label| labels.axes(label)) {
+        for (index, axis) in [tie.args[0], tie.args[1], tie.output].into_iter().enumerate() {
+            spread[index].strides.push(axis.map_or(0, |axis| arrays[index].strides[axis]));
+        }
+    }
+    spread
+}
+
 pub(super) fn kernel(
     labels: &Labels,
     args: &[Strides],
@@ -39,19 +51,16 @@ pub(super) fn kernel(
         return Box::new(Zeros(output.size()));
     }
     let [mut batch, mut rows, mut columns, mut summed] = std::array::from_fn(|_| Loops::<3>::default());
-    for tie in (0..labels.count()).map(|label| labels.axes(label)) {
-        let axes = [(&args[0], tie.args[0]), (&args[1], tie.args[1]), (output, tie.output)];
-        let length = axes.iter().find_map(|(array, axis)| Some(array.shape[(*axis)?])).unwrap_or(1);
-        let class = match axes.map(|(_, axis)| axis.is_some()) {
+    let arrays = over_labels(labels, [&args[0], &args[1], output]);
+    for (label, along) in Loops::of(arrays.each_ref()).0.into_iter().enumerate() {
+        let tie = labels.axes(label);
+        let class = match [tie.args[0], tie.args[1], tie.output].map(|axis| axis.is_some()) {
             [true, true, true] => &mut batch,
             [true, false, _] => &mut rows,
             [false, _, _] => &mut columns,
             [true, true, false] => &mut summed,
         };
-        class.0.push(Loop {
-            length,
-            strides: axes.map(|(array, axis)| axis.map_or(0, |axis| array.strides[axis])),
-        });
+        class.0.push(along);
     }
     let [mut outer, mut rows, mut columns] = [batch, rows, columns].map(|loops| loops.in_order_of(2));
     let mut summed = summed.in_order_of(0);

@@ -16,7 +16,7 @@ mod scalar;
 mod special;
 mod strides;
 
-pub(crate) use contract::better_order;
+pub(crate) use contract::{better_order, over_labels};
 pub(crate) use fused::{Fused, FusedOp};
 pub(crate) use machine::{Address, Instruction, Outcome, Program, Space, Stage, THREADED_COST, Total};
 pub(crate) use memory::Arena;

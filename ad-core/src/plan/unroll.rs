@@ -1,6 +1,6 @@
 //! Rewrites each run of tasks on tiny arrays as operations on single numbers.
 //!
-//! Starting a kernel takes some fifteen nanoseconds, and one such operation less than one. Within a run, views,
+//! Starting a kernel takes some fifteen nanoseconds, and one such operation about one. Within a run, views,
 //! copies and concatenations only rename numbers, and cost nothing.
 
 use rustc_hash::FxHashMap;
@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use super::draft::{Buffer, BufferId, Draft, Home, Place, Source, Task, Work};
 use super::registers::{self, Value};
-use crate::kernels::{Action, Entry, Strides};
-use crate::ops::{Binary, Labels, Op, Reduce, Unary, View};
+use crate::kernels::{Action, Entry, Strides, over_labels};
+use crate::ops::{Binary, Op, Reduce, Unary, View};
 
 /// The largest array that is unrolled: a 3 × 3 matrix.
 const MOST_ENTRIES: usize = 9;
@@ -18,17 +18,6 @@ const MOST_TERMS: usize = 32;
 
 /// Positions in a run's list of values.
 type Numbers = SmallVec<[u32; MOST_ENTRIES]>;
-
-/// The two arguments and the output of a product, each as an array over all of the labels.
-fn over_labels(labels: &Labels, arrays: [&Strides; 3]) -> [Strides; 3] {
-    let shape = labels.lengths([&arrays[0].shape, &arrays[1].shape]).expect("tracing checked the shapes");
-    let own = [&labels.args[0], &labels.args[1], &labels.output];
-    [0, 1, 2].map(|index| {
-        let axis = |label: usize| own[index].iter().position(|&other| other == label);
-        let stride = |label: usize| axis(label).map_or(0, |axis| arrays[index].strides[axis]);
-        Strides { shape: shape.clone(), strides: (0..shape.len()).map(stride).collect() }
-    })
-}
 
 fn is_tiny(work: &Work, buffers: &[Buffer]) -> bool {
     let len = |place: &Place| buffers[place.buffer as usize].len;
@@ -39,7 +28,7 @@ fn is_tiny(work: &Work, buffers: &[Buffer]) -> bool {
     };
     let terms = || match work {
         Work::Single { op: Op::Contract(contract), .. } => {
-            Some(over_labels(&contract.0, [&args[0].layout, &args[1].layout, &output.layout])[0].size())
+            Some(contract.0.lengths([&args[0].layout.shape, &args[1].layout.shape])?.iter().product())
         }
         Work::Single { op: Op::View(_) | Op::Reduce(_) | Op::Embed(_), .. } => Some(args[0].layout.size()),
         Work::Single { .. } => None,

@@ -7,7 +7,7 @@ use ad_core::random::{Rng, normal};
 use ad_core::{Error, LinearOperator, Result, Var, evaluate, validate};
 
 use super::{DiagonalNatural, FullNatural, blr_diag_update, blr_full_update};
-use crate::data::{check_inputs, check_targets, typed};
+use crate::data::{check_covariance_fits, check_inputs, check_targets, typed};
 use crate::normal::{Normal, Prediction};
 use crate::{Likelihood, Metrics, Output};
 
@@ -143,8 +143,7 @@ impl LinearRegression {
 
     /// The covariance ΦΣΦᵀ between the rows, to which observations add the noise.
     pub fn covariance(&self, features: &ArrayRef2<f64>, output: Output) -> Result<Array2<f64>> {
-        let rows = features.nrows();
-        validate::fits("a full covariance", &[2, rows, rows], "predict variances, or fewer rows")?;
+        check_covariance_fits(features.nrows())?;
         let [mean, root] = self.project(features, |mean, root| [mean, root])?;
         self.likelihood.covariance_of(output, &typed(mean)?, gram(&typed(root)?.t())?)
     }

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use ad_core::linalg::{Cholesky, symmetrize};
 use ad_core::ndarray::{ArcArray2, Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2};
 use ad_core::random::Rng;
-use ad_core::{Error, Plan, Result, Var, evaluate, validate};
+use ad_core::{Error, Plan, Result, Var, evaluate};
 use posterior::{Change, Posterior, Weights};
 
-use crate::data::{Data, check_inputs, compute, outputs, ranges, transposed, typed};
+use crate::data::{Data, check_covariance_fits, check_inputs, compute, outputs, ranges, transposed, typed};
 use crate::parameter::Group;
 use crate::plans::Plans;
 use crate::state::{Formulas, State, gaussian_optimum};
@@ -206,7 +206,7 @@ impl Model {
     }
 
     fn joint(&self, x: &ArrayRef2<f64>) -> Result<Joint> {
-        validate::fits("a full covariance", &[2, x.nrows(), x.nrows()], "predict variances, or fewer rows")?;
+        check_covariance_fits(x.nrows())?;
         let x = transposed("inputs", x, self.input_dim())?;
         let [mean, variance, covariance, prior_variance] = evaluate(|| {
             let (values, x) = (self.state.constants(), Var::shared(x));
