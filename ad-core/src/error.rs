@@ -13,11 +13,11 @@ pub enum Error {
     #[error("`{operation}` at {location}: {detail}")]
     Shape {
         /// The operation's name.
-        operation: &'static str,
+        operation: String,
         /// The shapes, and what was expected of them.
         detail: String,
         /// The line that recorded the operation.
-        location: &'static Location<'static>,
+        location: String,
     },
     /// A `Var` was used outside the trace that made it.
     #[error(
@@ -35,7 +35,7 @@ pub enum Error {
         /// `"NaN"` or `"an infinity"`.
         value: &'static str,
         /// The line that recorded the operation.
-        location: &'static Location<'static>,
+        location: String,
     },
     /// A Cholesky factorisation met a pivot that is not positive.
     #[error(
@@ -103,6 +103,9 @@ pub enum Error {
         /// How far it got.
         detail: String,
     },
+    /// The [`Watch`](crate::Watch) over the computation was stopped.
+    #[error("the computation was interrupted")]
+    Interrupted,
 }
 
 impl Error {

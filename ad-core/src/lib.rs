@@ -18,7 +18,8 @@
 //! | Named parameter arrays | [`Layout`], [`Params`] |
 //! | Derivatives on plain arrays | [`Function`] |
 //! | Transforms inside a trace | [`grad`], [`value_and_grad`], [`jvp`], [`vjp`], [`hvp`], [`jacobian`], [`hessian`], [`vmap`], [`gradients`] |
-//! | Several inputs and outputs | [`Plan`], [`evaluate`] |
+//! | Several inputs and outputs | [`Plan`], [`evaluate`], [`Recording`] |
+//! | Stopping from another thread | [`Watch`] |
 //! | Building your own transforms | [`transform`] |
 //! | Testing a derivative rule | [`check_derivatives`] |
 //! | Operators and solvers | [`LinearOperator`], [`operator`], [`linalg`] |
@@ -40,6 +41,7 @@ pub mod random;
 mod tape;
 pub mod transform;
 pub mod validate;
+mod watch;
 
 pub use check::check_derivatives;
 pub use error::{Error, Result};
@@ -47,9 +49,10 @@ pub use function::Function;
 pub use layout::{Entry, Layout, Params};
 pub use ndarray;
 pub use operator::LinearOperator;
-pub use ops::{concatenate, custom_jvp, einsum, select, stack};
+pub use ops::{Window, concatenate, custom_jvp, einsum, select, stack};
 pub use plan::{CACHE_BUDGET_BYTES, Held, Plan, evaluate};
-pub use tape::{Var, scope};
+pub use tape::{Recording, Var, scope, written_at};
 pub use transform::functional::{
     Vars, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap,
 };
+pub use watch::Watch;

@@ -13,7 +13,7 @@ const VARIANCE_FLOOR: f64 = 1e-5;
 
 #[track_caller]
 fn refuse(operation: &'static str, detail: String) -> Var {
-    Var::fail(Error::Shape { operation, detail, location: Location::caller() })
+    Var::fail(Error::Shape { operation: operation.into(), detail, location: Location::caller().to_string() })
 }
 
 /// The windows of a [channels, height, width] image, as [channels, entries of a window, rows, columns].

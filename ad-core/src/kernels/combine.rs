@@ -179,11 +179,11 @@ impl Embedding {
     pub fn new(spans: &[Span], args: &[Strides], output: &Strides) -> Self {
         let axis = spans[0].axis;
         let mut ranges: Vec<_> =
-            spans.iter().zip(args).map(|(span, arg)| (span.start, arg.shape[axis])).collect();
+            spans.iter().zip(args).map(|(span, arg)| (span.start, arg.shape[span.axis])).collect();
         ranges.sort_unstable();
         let end = ranges.iter().try_fold(0, |end, &(start, count)| (start == end).then_some(end + count));
-        let tiles =
-            spans.iter().all(|span| span.axis == axis && span.step == 1) && end == Some(output.shape[axis]);
+        let tiles = spans.iter().all(|span| *span == Span::new(axis, span.start, 1))
+            && end == Some(output.shape[axis]);
         let part = |(span, arg): (&Span, &Strides)| {
             let (offset, target) =
                 output.view(&View::Slice((*span).into()), &arg.shape).expect("a slice is a view");

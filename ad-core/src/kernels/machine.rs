@@ -14,7 +14,7 @@ use super::{Kernel, Strides};
 use crate::hardware::{all_finite, for_each_tile, reserved};
 use crate::ops::Reduce;
 use crate::tape::Shape;
-use crate::{Error, Result, validate};
+use crate::{Error, Result, Watch, validate};
 
 /// Less work than this, about ten microseconds, is not worth another thread.
 pub(crate) const THREADED_COST: f64 = 4e5;
@@ -81,7 +81,7 @@ impl Total {
 }
 
 pub(crate) struct Stage {
-    tiles: usize,
+    pub tiles: usize,
     cost: f64,
     /// The instructions of a tile; then, if the last tile is shorter, its own.
     variants: Vec<Vec<Instruction>>,
@@ -120,6 +120,7 @@ struct Memory {
     primed: bool,
     /// Whether every check so far has passed.
     finite: AtomicBool,
+    watch: Watch,
 }
 
 // SAFETY: tiles that run at once write disjoint parts of this memory, and totals are updated in turn.
@@ -154,6 +155,7 @@ impl Stage {
             let mut operands = SmallVec::<[_; 32]>::from_elem(std::ptr::null_mut(), self.operands + 1);
             let operands = operands.as_mut_slice();
             for instruction in instructions.iter().filter(|step| !(step.settled && memory.primed)) {
+                memory.watch.check()?;
                 let count = instruction.operands.len();
                 operands
                     .iter_mut()
@@ -235,7 +237,12 @@ impl Program {
             .chain(inputs.iter().map(|input| input.as_ptr().cast_mut()))
             .chain(outputs.iter_mut().map(|output| output.as_mut_ptr()))
             .chain(self.constants.iter().map(|constant| constant.as_ptr().cast_mut()));
-        let memory = Memory { spaces: spaces.collect(), primed: arena.primed, finite: true.into() };
+        let memory = Memory {
+            spaces: spaces.collect(),
+            primed: arena.primed,
+            finite: true.into(),
+            watch: Watch::current(),
+        };
         self.stages
             .iter()
             .filter(|stage| !(stage.settled && memory.primed))

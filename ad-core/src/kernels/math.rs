@@ -91,6 +91,12 @@ pub(super) fn tanh(x: f64) -> f64 {
 }
 
 #[inline(always)]
+pub(super) fn tanh_slope(x: f64) -> f64 {
+    let small = exp(-2.0 * x.abs());
+    4.0 * small / (1.0 + small.mul_add(small, 2.0 * small))
+}
+
+#[inline(always)]
 pub(super) fn sigmoid(x: f64) -> f64 {
     let small = exp(-x.abs());
     (if x >= 0.0 { 1.0 } else { small }) / (1.0 + small)
@@ -135,7 +141,28 @@ pub(super) fn softplus(x: f64) -> f64 {
     relu(x) + log1p(exp(-x.abs()))
 }
 
-/// The Taylor series below 1, and 1 − e^(−x²) g from there on, where g is smooth in t = (x − 3) / (x + 3).
+/// erfc |x| = e^(−x²) g / (|x| + 3), where g is smooth in t = (|x| − 3) / (|x| + 3).
+#[inline(always)]
+pub(super) fn erfc(x: f64) -> f64 {
+    /// The polynomial through g at the Chebyshev points of t in \[−1, 25/31\], which is |x| up to 28.
+    #[rustfmt::skip]
+    const SCALED: [f64; 23] = [
+        1.0740069070883398, -0.8833944531698837, 0.5902283571041004, -0.3104672619005527, 0.11952776128738794,
+        -0.026827234624950198, -0.0012124166297047625, 0.003034062007973329, -0.000548309659577885,
+        -0.0002767778983471239, 0.00010756124911146757, 3.0398391001005668e-5, -1.7469493531903413e-5,
+        -4.74978324582527e-6, 2.76233565354979e-6, 9.995012088631186e-7, -4.0247942021736004e-7,
+        -2.3318719338409497e-7, 4.009259410305053e-8, 4.8813017932609656e-8, 2.4829562265305744e-9,
+        -6.384304468234438e-9, -1.6131849000325598e-9,
+    ];
+    let size = clamp(x.abs(), f64::NEG_INFINITY, 28.0);
+    let (square, scale) = (size * size, 1.0 / (size + 3.0));
+    let scaled = polynomial((size - 3.0) * scale, &SCALED) * scale;
+    // The exponential would magnify the square's rounding error, which is taken back to first order.
+    let tail = exp(-square) * scaled.mul_add(size.mul_add(-size, square), scaled);
+    if x < 0.0 { 2.0 - tail } else { tail }
+}
+
+/// The Taylor series below 1, and 1 − erfc x from there on.
 #[inline(always)]
 pub(super) fn erf(x: f64) -> f64 {
     const SERIES: [f64; 18] = {
@@ -146,18 +173,8 @@ pub(super) fn erf(x: f64) -> f64 {
         }
         terms
     };
-    /// The polynomial through g = e^(x²) erfc x at the Chebyshev points of t in \[−1/2, 1/3\], which is x in \[1, 6\].
-    #[rustfmt::skip]
-    const SCALED_TAIL: [f64; 17] = [
-        0.17900115118138996, -0.3262335600430372, 0.24560380171233093, -0.15011593650077582, 0.07166583719797331,
-        -0.024392499318790735, 0.004269136333077869, 0.0007077464435611972, -0.0005970619531815352,
-        4.525520140579536e-5, 6.405657794051666e-5, -1.2859347351455289e-5, -7.977696579644072e-6,
-        2.1124428949403864e-6, 1.2459620847174093e-6, -2.6915157592850126e-7, -2.0355575642200858e-7,
-    ];
     let size = clamp(x.abs(), f64::NEG_INFINITY, 6.0);
-    let square = size * size;
-    let near = size * polynomial(square, &SERIES);
-    let far = exp(-square).mul_add(-polynomial((size - 3.0) / (size + 3.0), &SCALED_TAIL), 1.0);
+    let (near, far) = (size * polynomial(size * size, &SERIES), 1.0 - erfc(size));
     if size < 1.0 { near } else { far }.copysign(x)
 }
 
@@ -235,6 +252,8 @@ mod tests {
         assert_within_ulps(log, f64::ln, all, 1);
         assert_within_ulps(log1p, f64::ln_1p, all, 2);
         assert_within_ulps(erf, libm::erf, all, 4);
+        assert_within_ulps(erfc, libm::erfc, all, 6);
+        assert_within_ulps(tanh_slope, |x| x.cosh().powi(-2), 350.0, 6);
         assert_within_ulps(tanh, f64::tanh, all, 4);
         assert_within_ulps(sigmoid, |x| x.min(0.0).exp() / (1.0 + (-x.abs()).exp()), all, 4);
         assert_within_ulps(softplus, |x| x.max(0.0) + (-x.abs()).exp().ln_1p(), all, 4);

@@ -60,6 +60,7 @@ impl Strides {
             View::Slice(span) => {
                 let mut strides = self.strides.clone();
                 strides[span.axis] *= span.step;
+                strides.insert_many(span.axis, span.dilation.map(|apart| apart * self.strides[span.axis]));
                 Some((span.start * self.strides[span.axis], with(strides)))
             }
             View::Reshape => self.reshaped(shape).map(|strides| (0, with(strides))),

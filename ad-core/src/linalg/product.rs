@@ -195,5 +195,6 @@ pub(crate) fn require_finite_result<D: ndarray::Dimension>(
         validate::finite(&format!("array {} of `{operation}`", position + 1), input)?;
     }
     let value = if result.iter().any(|x| x.is_nan()) { "NaN" } else { "an infinity" };
-    Err(Error::NonFinite { operation: operation.into(), value, location: std::panic::Location::caller() })
+    let location = std::panic::Location::caller().to_string();
+    Err(Error::NonFinite { operation: operation.into(), value, location })
 }

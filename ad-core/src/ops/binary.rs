@@ -108,13 +108,12 @@ impl Primitive for Select {
 
 /// `if_true` where `condition` is not zero, and `if_false` elsewhere.
 ///
-/// Both branches are computed and differentiated everywhere, so keep the untaken one inside its domain by
-/// selecting its input as well:
+/// The untaken branch drops out of every derivative, even where it is infinite or NaN:
 ///
 /// ```
 /// use ad_core::{Function, ndarray::array, select};
 ///
-/// let f = Function::trace([1], |x| select(x.gt(0.0), select(x.gt(0.0), x, 1.0).sqrt(), x).sum())?;
+/// let f = Function::trace([1], |x| select(x.gt(0.0), x.sqrt(), x).sum())?;
 /// assert_eq!(f.grad(&array![-1.0])?, array![1.0]);
 /// # Ok::<(), ad_core::Error>(())
 /// ```

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Batch, Call, Primitive, Span, Tie};
+use super::{Batch, Call, Primitive, Span, Tie, View};
 use crate::tape::{Shape, Var, operation, record, shape_error};
 
 /// Adds each argument to an array of zeros, along its own span.
@@ -30,8 +30,7 @@ impl Primitive for Embed {
     }
 
     fn transpose(&self, call: &Call, index: usize, cotangent: Var) -> Option<Var> {
-        let span = self.0[index];
-        Some(cotangent.span(span, call.args[index].dim(span.axis)))
+        Some(View::Slice(Arc::new(self.0[index])).of(cotangent, &call.args[index].dims()))
     }
 
     fn batch(&self, batch: &Batch) -> Var {
@@ -39,10 +38,13 @@ impl Primitive for Embed {
         record(self.clone(), &args, batch.shape)
     }
 
-    fn ties(&self, args: &[&Shape], output: &Shape) -> Vec<Tie> {
+    fn ties(&self, _: &[&Shape], output: &Shape) -> Vec<Tie> {
         let whole = (0..output.len()).filter(|&axis| self.0.iter().all(|span| span.axis != axis));
         whole
-            .map(|axis| Tie { output: Some(axis), args: args.iter().map(|_| Some(axis)).collect() })
+            .map(|axis| Tie {
+                output: Some(axis),
+                args: self.0.iter().map(|span| Some(span.axis_in_part(axis))).collect(),
+            })
             .collect()
     }
 }
@@ -63,7 +65,7 @@ pub fn concatenate(parts: &[Var], axis: usize) -> Var {
                 format!("shapes {first:?} and {other:?} differ off axis {axis}"),
             );
         }
-        spans.push((Span { axis, start: shape[axis], step: 1 }, part));
+        spans.push((Span::new(axis, shape[axis], 1), part));
         shape[axis] = shape[axis].saturating_add(other[axis]);
     }
     if let [only] = parts { *only } else { Embed::record(&spans, &shape) }
@@ -92,6 +94,6 @@ impl Var {
             return self;
         }
         shape[axis] = shape[axis].saturating_add(before).saturating_add(after);
-        Embed::record(&[(Span { axis, start: before, step: 1 }, self)], &shape)
+        Embed::record(&[(Span::new(axis, before, 1), self)], &shape)
     }
 }

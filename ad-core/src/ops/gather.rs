@@ -1,7 +1,7 @@
 //! Indexing by an array of positions, and its transpose.
 
 use super::{Batch, Call, Primitive, Tie, broadcast_shapes, broadcast_tie};
-use crate::tape::{Shape, Var, operation, record};
+use crate::tape::{Shape, Var, operation, record, shape_error};
 
 /// y[j, r] = x[index[j, r], r], for arguments `[x, index]` of one rank. The axes `r` broadcast.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -84,6 +84,42 @@ impl Var {
             let mut column = Shape::from_elem(1, table.len());
             column[0] = indices.size();
             gather(self, indices.reshape(column)).reshape([&indices.dims(), &table[1..]].concat())
+        })
+    }
+
+    /// y\[…, j, …\] = x\[…, indices\[…, j, …\], …\] along `axis`, for `indices` of the same rank. Other axes broadcast.
+    #[track_caller]
+    pub fn take_along_axis(self, axis: usize, indices: Var) -> Self {
+        operation("take_along_axis", || {
+            let (table, positions) = (self.move_axis(axis, 0), indices.move_axis(axis, 0));
+            let (a, b) = (table.dims(), positions.dims());
+            if a.len() != b.len() || a.get(1..).and_then(|rest| broadcast_shapes(rest, &b[1..])).is_none() {
+                let shapes = format!("{:?} and {:?}", self.dims(), indices.dims());
+                return shape_error(
+                    "take_along_axis",
+                    format!("shapes {shapes} do not broadcast off axis {axis}"),
+                );
+            }
+            gather(table, positions).move_axis(0, axis)
+        })
+    }
+
+    /// The transpose of [`take_along_axis`](Self::take_along_axis): each entry is added to an array of zeros with
+    /// `length` entries along `axis`, at its position in `indices`, which has this array's rank and broadcasts to it.
+    #[track_caller]
+    pub fn scatter_add(self, axis: usize, indices: Var, length: usize) -> Self {
+        operation("scatter_add", || {
+            let (own, other) = (self.dims(), indices.dims());
+            if own.len() != other.len() || broadcast_shapes(&own, &other).as_ref() != Some(&own) {
+                return shape_error(
+                    "scatter_add",
+                    format!("positions of shape {other:?} do not fit {own:?}"),
+                );
+            }
+            let (list, positions) = (self.move_axis(axis, 0), indices.move_axis(axis, 0));
+            let along = |x: Var, length: usize| [&[length], x.dims().get(1..).unwrap_or_default()].concat();
+            let positions = positions.broadcast_to(along(positions, list.dim(0)));
+            record(Scatter, &[list, positions], &along(list, length)).move_axis(0, axis)
         })
     }
 }

@@ -12,9 +12,7 @@ impl Var {
     #[track_caller]
     pub fn diagonal(self) -> Self {
         operation("diagonal", || match *self.dims() {
-            [rows, columns] => {
-                self.flatten().span(Span { axis: 0, start: 0, step: columns + 1 }, rows.min(columns))
-            }
+            [rows, columns] => self.flatten().span(Span::new(0, 0, columns + 1), rows.min(columns)),
             ref shape => shape_error("diagonal", format!("shape {shape:?} is not a matrix's")),
         })
     }

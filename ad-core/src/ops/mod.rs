@@ -12,17 +12,19 @@ mod gather;
 mod leaf;
 mod matrix;
 mod reduce;
+mod softmax;
 #[cfg(test)]
 mod tests;
 mod triangular;
 mod unary;
 mod view;
+mod window;
 
 pub use binary::select;
 pub(crate) use binary::{Binary, Select, broadcast_shapes};
 pub(crate) use cholesky::{Cholesky, CholeskyInverse};
 pub use contract::einsum;
-pub(crate) use contract::{Contract, Labels};
+pub(crate) use contract::{Contract, Labels, contract};
 pub use custom::custom_jvp;
 pub(crate) use custom::{Custom, StopGradient};
 pub(crate) use embed::Embed;
@@ -33,6 +35,7 @@ pub(crate) use reduce::Reduce;
 pub(crate) use triangular::Triangular;
 pub(crate) use unary::Unary;
 pub(crate) use view::{Span, View};
+pub use window::Window;
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;

@@ -1,6 +1,6 @@
-//! Sums and maxima over axes, and what is built from them.
+//! Sums, means and maxima over axes.
 
-use super::{Batch, Call, Primitive, Tie, broadcast_tie, select};
+use super::{Batch, Call, Primitive, Tie, broadcast_tie};
 use crate::tape::{Shape, Var, operation, record, shape_error};
 
 /// Reduces each axis that has length 1 in the output, whose rank is the argument's.
@@ -81,40 +81,8 @@ impl Var {
         operation("max", || self.reduce(Reduce::Max, Some(axis)).remove_axis(axis))
     }
 
-    /// log Σ eˣ over all entries, without overflow. Entries may be −∞.
-    #[track_caller]
-    pub fn logsumexp(self) -> Self {
-        operation("logsumexp", || self.logsumexp_over(None).reshape([]))
-    }
-
-    /// log Σ eˣ along one axis, without overflow. Entries may be −∞.
-    #[track_caller]
-    pub fn logsumexp_axis(self, axis: usize) -> Self {
-        operation("logsumexp", || self.logsumexp_over(Some(axis)).remove_axis(axis))
-    }
-
-    /// eˣ / Σ eˣ along one axis.
-    #[track_caller]
-    pub fn softmax(self, axis: usize) -> Self {
-        operation("softmax", || {
-            let weights = (self - self.exponent_shift(Some(axis))).exp();
-            weights * weights.reduce(Reduce::Sum, Some(axis)).recip()
-        })
-    }
-
-    fn logsumexp_over(self, axis: Option<usize>) -> Self {
-        let shift = self.exponent_shift(axis);
-        (self - shift).exp().reduce(Reduce::Sum, axis).log() + shift
-    }
-
-    /// The maximum where it is finite. Any shift gives the same function, so it needs no derivative.
-    fn exponent_shift(self, axis: Option<usize>) -> Self {
-        let max = self.stop_gradient().reduce(Reduce::Max, axis);
-        select(max.abs().lt(f64::INFINITY), max, 0.0)
-    }
-
     /// Reduces one axis, or all of them, to length 1.
-    fn reduce(self, kind: Reduce, axis: Option<usize>) -> Self {
+    pub(super) fn reduce(self, kind: Reduce, axis: Option<usize>) -> Self {
         let from = self.dims();
         if axis.is_some_and(|axis| self.dims_with_axis(kind.name(), axis).is_none()) {
             return Self::POISON;

@@ -8,7 +8,7 @@ use strum::VariantNames;
 use super::*;
 use crate::random::{RngExt, seeded};
 use crate::tape::{self, Graph};
-use crate::{check_derivatives, grad, vmap};
+use crate::{Function, Plan, check_derivatives, grad, vmap};
 
 fn positive_definite(x: Var) -> Var {
     x.matmul(x.t()) + Var::eye(x.dim(0)) + 0.1 * x.slice(1, ..x.dim(0))
@@ -21,7 +21,7 @@ const CASES: &[fn(Var) -> Var] = &[
     |x| x.sin() * (3.0 * x).cos() + x.atan(),
     |x| x.tanh() + (x - 0.7).sigmoid() + (x - 0.7).softplus(),
     |x| (x - 2.0).relu() + x.relu().square() + (-x).abs() * x.sign() * x,
-    |x| x.erf() + (-4.0 * x).log_normal_cdf() + x.lgamma(),
+    |x| x.erf() + x.erfc().log() + (0.5 * x).floor() + (-4.0 * x).log_normal_cdf() + x.lgamma(),
     |x| x * x.unary(Unary::Classify).cos(),
     |x| x.map("cbrt", f64::cbrt, |_, y| 1.0 / (3.0 * y.square())),
     |x| x.pow(x.at(0)) / (x.at(1) - 3.0) - x.sum_axis(1).insert_axis(1) * x,
@@ -42,7 +42,12 @@ const CASES: &[fn(Var) -> Var] = &[
     |x| x.slice(1, 1..3).sum() * x.at(1).at(2) + x.slice(0, ..2).square().mean(),
     |x| concatenate(&[x.exp(), Var::ones([x.dim(0), 2]), x], 1).pad(0, 1, 2).square(),
     |x| stack(&[x.at(0), x.at(1).square()], 1),
-    |x| x.square().mean_axis(0) * x.logsumexp_axis(0) + x.logsumexp() + x.softmax(1),
+    |x| {
+        x.square().mean_axis(0) * x.logsumexp_axis(0)
+            + x.logsumexp()
+            + x.softmax(1)
+            + (5.0 * x).log_softmax(0) * (5.0 * x).softmax(0)
+    },
     |x| {
         (x + 2.0 * Var::arange(x.dim(1))).max_axis(1).square()
             + (x + 2.0 * Var::arange(x.size()).reshape(x.dims())).max()
@@ -60,6 +65,15 @@ const CASES: &[fn(Var) -> Var] = &[
     |x| einsum("i,j->ji", x.at(0), x.t().at(1)),
     |x| x.square().gather(Var::constant(&array![[2.0, 0.0], [2.0, 1.0]])).exp(),
     |x| x.t().exp().gather(x.at(0).gt(0.0) + 1.0) + Var::arange(4).gather(x.t().gt(0.0)),
+    |x| {
+        let positions = (0.5 * Var::arange(x.dim(1))).floor().insert_axis(0);
+        x.exp().take_along_axis(1, positions) * x.scatter_add(1, positions, x.dim(1))
+    },
+    |x| {
+        let window = Window { size: 2, stride: 1, dilation: 2 };
+        x.windows(1, window).sin().overlap_add(1, window, x.dim(1) + 1).slice_step(1, 1.., 2)
+    },
+    |x| x.windows(0, Window { size: 2, stride: 2, dilation: 1 }).exp(),
     |x| x.exp().tril() + x.square().triu() + x.diagonal().diag().matmul(x),
     |x| positive_definite(x).cholesky(),
     |x| positive_definite(x).solve_lower(x) + positive_definite(x).solve_lower_transposed(x.exp()),
@@ -94,6 +108,15 @@ fn every_rule_passes_the_checker() {
 
 #[test]
 fn every_rule_passes_the_checker_when_tiled() {
+    for (index, case) in CASES.iter().enumerate() {
+        // The same loop for every case: one long enough to cut, with enough work to share.
+        let batch = |inputs: &[Var]| vec![vmap(|x| grad(|x| case(x).sin().sum(), x), inputs[0])];
+        let (plan, small) = (Plan::trace(&[&[20_000, 3, 4]], batch).unwrap(), point(3, 4).into_dyn());
+        assert!(plan.is_tiled(), "case {index}");
+        let alone = Function::trace([3, 4], |x| case(x).sin().sum()).unwrap().grad(&small).unwrap();
+        let errors = &plan.run(&[small.broadcast(vec![20_000, 3, 4]).unwrap()]).unwrap()[0] - &alone;
+        assert!(errors.iter().all(|error| error.abs() < 1e-9), "case {index}");
+    }
     check_all(&point(35, 131));
 }
 

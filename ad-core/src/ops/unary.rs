@@ -30,12 +30,16 @@ pub(crate) enum Unary {
     Cos,
     Atan,
     Tanh,
+    /// sech² x, which 1 − tanh² x loses in the tails.
+    TanhSlope,
     Sigmoid,
     Softplus,
     Relu,
     Abs,
     Sign,
+    Floor,
     Erf,
+    Erfc,
     LogNormalCdf,
     Lgamma,
     /// The derivative of this order of the digamma function.
@@ -59,13 +63,15 @@ impl Primitive for Unary {
             Self::Sin => "sin",
             Self::Cos => "cos",
             Self::Atan => "atan",
-            Self::Tanh => "tanh",
+            Self::Tanh | Self::TanhSlope => "tanh",
             Self::Sigmoid => "sigmoid",
             Self::Softplus => "softplus",
             Self::Relu => "relu",
             Self::Abs => "abs",
             Self::Sign => "sign",
+            Self::Floor => "floor",
             Self::Erf => "erf",
+            Self::Erfc => "erfc",
             Self::LogNormalCdf => "log_normal_cdf",
             Self::Lgamma => "lgamma",
             Self::Polygamma(_) => "polygamma",
@@ -91,14 +97,16 @@ impl Primitive for Unary {
             Self::Sin => t * x.cos(),
             Self::Cos => t * -x.sin(),
             Self::Atan => t / (1.0 + x.square()),
-            Self::Tanh => t * (1.0 - y.square()),
-            // σ(x)σ(−x) keeps its relative accuracy in both tails, where σ(1 − σ) loses it in one.
-            Self::Sigmoid => t * (y * (-x).sigmoid()),
+            Self::Tanh => t * x.unary(Self::TanhSlope),
+            Self::TanhSlope => t * (-2.0 * x.tanh() * y),
+            // Not σ(1 − σ), which loses its relative accuracy in one tail.
+            Self::Sigmoid => t * (0.25 * (0.5 * x).unary(Self::TanhSlope)),
             Self::Softplus => t * x.sigmoid(),
             Self::Relu => t * x.gt(0.0),
             Self::Abs => t * x.sign(),
-            Self::Sign | Self::Classify => return None,
+            Self::Sign | Self::Floor | Self::Classify => return None,
             Self::Erf => t * (FRAC_2_SQRT_PI * (-x.square()).exp()),
+            Self::Erfc => t * (-FRAC_2_SQRT_PI * (-x.square()).exp()),
             Self::LogNormalCdf => t * inverse_mills_ratio(x, y),
             Self::Lgamma => t * x.unary(Self::Polygamma(0)),
             Self::Polygamma(order) => t * x.unary(Self::Polygamma(order + 1)),
@@ -115,7 +123,8 @@ impl Primitive for Unary {
     }
 
     fn cost(&self, _: &[&Shape], output: &Shape) -> f64 {
-        let cheap = matches!(self, Self::Neg | Self::Square | Self::Relu | Self::Abs | Self::Sign);
+        let cheap =
+            matches!(self, Self::Neg | Self::Square | Self::Relu | Self::Abs | Self::Sign | Self::Floor);
         size(output) * if cheap { 4.0 } else { 50.0 }
     }
 }
@@ -171,8 +180,12 @@ impl Var {
         abs => Abs;
         /// −1, 0 or 1, with derivative 0.
         sign => Sign;
+        /// The greatest whole number not above x, with derivative 0.
+        floor => Floor;
         /// The error function.
         erf => Erf;
+        /// 1 − erf x, accurate in the right tail.
+        erfc => Erfc;
         /// log Φ(x) for the standard normal distribution function Φ, accurate in both tails.
         log_normal_cdf => LogNormalCdf;
         /// log |Γ(x)|.

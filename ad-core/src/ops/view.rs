@@ -12,6 +12,20 @@ pub(crate) struct Span {
     pub axis: usize,
     pub start: usize,
     pub step: usize,
+    /// If given, a window starts at each position, with its entries this far apart. They run along a new axis
+    /// before `axis`.
+    pub dilation: Option<usize>,
+}
+
+impl Span {
+    pub fn new(axis: usize, start: usize, step: usize) -> Self {
+        Self { axis, start, step, dilation: None }
+    }
+
+    /// Where another axis of the whole array is in the part.
+    pub fn axis_in_part(&self, other: usize) -> usize {
+        other + usize::from(other > self.axis && self.dilation.is_some())
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -27,7 +41,7 @@ pub(crate) enum View {
 impl View {
     /// Records the view as a node of its own, even where it changes nothing.
     #[track_caller]
-    fn of(&self, x: Var, shape: &[usize]) -> Var {
+    pub(super) fn of(&self, x: Var, shape: &[usize]) -> Var {
         record(self.clone(), &[x], shape)
     }
 }
@@ -72,7 +86,9 @@ impl Primitive for View {
                 Self::Reshape => (0..input.len())
                     .find(|&at| input[at] == output[axis] && before(input, at) == before(output, axis))?,
                 Self::Permute(order) => order[axis],
-                Self::Slice(span) => (axis != span.axis).then_some(axis)?,
+                Self::Slice(span) => {
+                    (0..input.len()).find(|&at| at != span.axis && span.axis_in_part(at) == axis)?
+                }
             };
             Some(Tie { output: Some(axis), args: [Some(source)].into_iter().collect() })
         };
@@ -158,6 +174,12 @@ impl Var {
     /// The entries whose position along `axis` lies in `range`.
     #[track_caller]
     pub fn slice(self, axis: usize, range: impl RangeBounds<usize>) -> Self {
+        self.slice_step(axis, range, 1)
+    }
+
+    /// Every `step`th entry of [`slice`](Self::slice), from its first.
+    #[track_caller]
+    pub fn slice_step(self, axis: usize, range: impl RangeBounds<usize>, step: usize) -> Self {
         let Some(shape) = self.dims_with_axis("slice", axis) else { return Self::POISON };
         let start = match range.start_bound() {
             Bound::Included(&start) => start,
@@ -175,7 +197,12 @@ impl Var {
                 format!("{start}..{end} lies outside axis {axis} of shape {shape:?}"),
             );
         }
-        if end - start == shape[axis] { self } else { self.span(Span { axis, start, step: 1 }, end - start) }
+        if step == 0 {
+            return shape_error("slice", "the step is zero".into());
+        }
+        let count = (end - start).div_ceil(step);
+        let span = Span::new(axis, start, if count > 1 { step } else { 1 });
+        if count == shape[axis] { self } else { self.span(span, count) }
     }
 
     /// Entry `index` along the first axis, without that axis.
@@ -192,7 +219,8 @@ impl Var {
     }
 
     /// Drops an axis of length 1.
-    pub(crate) fn remove_axis(self, axis: usize) -> Self {
+    #[track_caller]
+    pub fn remove_axis(self, axis: usize) -> Self {
         let Some(mut shape) = self.dims_with_axis("remove_axis", axis) else { return Self::POISON };
         shape.remove(axis);
         self.reshape(shape)

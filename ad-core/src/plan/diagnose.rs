@@ -4,7 +4,7 @@ use ndarray::ArrayViewD;
 
 use super::{Effort, Plan};
 use crate::ops::{Leaf, Op, Unary};
-use crate::tape::{self, Graph, Id, Origin, Var};
+use crate::tape::{self, Graph, Id, Var};
 use crate::{Error, Result, stack, validate};
 
 /// A plan whose one output says, for each node of `graph`, whether it is finite (0), infinite (1) or NaN (2).
@@ -39,9 +39,13 @@ pub(super) fn blame(graph: &Graph, classes: &[f64], inputs: &[ArrayViewD<f64>], 
     {
         return error;
     }
-    let Origin { location, operation, derived, .. } = graph.origin(culprit);
+    let [operation, location] = graph.describe(graph.origin(culprit));
     Error::NonFinite {
-        operation: if derived { format!("derivative of {operation}") } else { operation.into() },
+        operation: if graph.origin(culprit).derived {
+            format!("derivative of {operation}")
+        } else {
+            operation
+        },
         value: if class(culprit) == 1.0 { "an infinity" } else { "NaN" },
         location,
     }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{CACHE_BUDGET_BYTES, Plan};
 use crate::kernels::{Arena, THREADED_COST};
-use crate::{Error, Result, validate};
+use crate::{Error, Result, Watch, validate};
 
 /// A [`Plan`] at one point, which keeps the work that depends on that point alone.
 pub struct Held {
@@ -46,10 +46,10 @@ impl Held {
         let (rows, width) = (directions.nrows(), output.iter().product());
         validate::shape("directions", directions.shape(), &[rows, input.iter().product()])?;
         validate::fits("the results", &[rows, width], "run fewer rows at a time")?;
-        let mut results = Array2::zeros((rows, width));
+        let (mut results, watch) = (Array2::zeros((rows, width)), Watch::current());
         let run = |(direction, mut result): (ArrayView1<f64>, ArrayViewMut1<f64>)| {
             let direction = direction.to_shape(input.as_slice()).expect("the sizes agree");
-            result.assign(&self.run(&[direction.view()])?[0].flatten());
+            result.assign(&watch.over(|| self.run(&[direction.view()]))?[0].flatten());
             Ok(())
         };
         // Whole runs keep threads busier than the tiles of one do, but each thread must first do the point's work.

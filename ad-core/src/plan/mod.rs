@@ -2,7 +2,8 @@
 //!
 //! A graph is simplified (`simplify`), its long axes are cut into tiles (`tiling`), its nodes are ordered into
 //! stages (`schedule`), turned into tasks on buffers (`lower`, `fuse`) and given addresses and kernels
-//! (`assemble`, `choose`). Tasks on tiny arrays become steps on single numbers (`unroll`, `registers`).
+//! (`assemble`, `choose`). Tasks on tiny arrays become steps on single numbers (`unroll`, `registers`). A result
+//! that is not finite is computed again with more care (`masks`), and then traced to its cause (`diagnose`).
 
 mod assemble;
 mod choose;
@@ -11,6 +12,7 @@ mod draft;
 mod fuse;
 mod held;
 mod lower;
+mod masks;
 mod registers;
 mod schedule;
 mod simplify;
@@ -18,7 +20,7 @@ mod tiling;
 mod unroll;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use ndarray::{ArcArray, ArrayD, ArrayViewD, IxDyn};
 
@@ -28,7 +30,7 @@ pub(crate) use self::simplify::Effort;
 use self::tiling::Tiling;
 use crate::kernels::{Arena, Outcome, Program};
 use crate::tape::{self, Graph, Var};
-use crate::{Error, Result};
+use crate::{Error, Result, validate};
 
 /// The most memory, 256 MiB, that a plan spends on keeping tiles for a later sweep or a later run at the same
 /// point. Past it, they are recomputed, and working memory does not grow with the number of rows.
@@ -40,6 +42,8 @@ struct Compiled {
     held: usize,
     flops: f64,
     graph: Graph,
+    /// The plan in which masks absorb infinities, with the inputs that it allows to hold one.
+    masked: Mutex<Option<(Vec<bool>, Plan)>>,
     probes: OnceLock<Result<Plan>>,
 }
 
@@ -96,6 +100,7 @@ impl Plan {
             held: held.unwrap_or(0),
             flops,
             graph,
+            masked: Mutex::default(),
             probes: OnceLock::new(),
         })))
     }
@@ -124,9 +129,33 @@ impl Plan {
         self.0.flops
     }
 
+    #[cfg(test)]
+    pub(crate) fn is_tiled(&self) -> bool {
+        self.0.program.stages.iter().any(|stage| stage.tiles > 1)
+    }
+
     fn run_in(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
+        let Outcome { outputs, non_finite } = self.0.program.run(arena, inputs)?;
+        if non_finite.is_none() {
+            return Ok(outputs);
+        }
+        drop(outputs);
+        self.masked(inputs)?.run_or_blame(inputs)
+    }
+
+    fn masked(&self, inputs: &[ArrayViewD<f64>]) -> Result<Plan> {
+        let infinite: Vec<bool> = inputs.iter().map(|input| !validate::all_finite(input)).collect();
+        let cached = || self.0.masked.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, plan)) = cached().as_ref().filter(|known| known.0 == infinite) {
+            return Ok(plan.clone());
+        }
+        let plan = Self::compile(masks::with_firm_zeros(&self.0.graph, &infinite)?, None, Effort::Full)?;
+        Ok(cached().insert((infinite, plan)).1.clone())
+    }
+
+    fn run_or_blame(&self, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
         let Compiled { program, graph, probes, .. } = &*self.0;
-        let Outcome { outputs, non_finite } = program.run(arena, inputs)?;
+        let Outcome { outputs, non_finite } = program.run(&mut program.arena()?, inputs)?;
         let Some(bad) = non_finite else { return Ok(outputs) };
         let probes =
             &probes.get_or_init(|| diagnose::probes(graph)).as_ref().map_err(Error::clone)?.0.program;

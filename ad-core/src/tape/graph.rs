@@ -23,6 +23,8 @@ pub(crate) struct Origin {
     pub derived: bool,
     /// An index into [`Graph::scopes`].
     pub scope: u32,
+    /// An index into [`Graph::foreign`], if the line is not Rust's.
+    pub foreign: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -71,6 +73,8 @@ pub(crate) struct Graph {
     pub shapes: Interner<Shape>,
     pub origins: Interner<Origin>,
     pub scopes: Interner<String>,
+    /// Operations and their places, as given to [`written_at`](super::written_at).
+    pub foreign: Interner<[String; 2]>,
     /// The shape of each input, used or not.
     pub inputs: Vec<Shape>,
     pub outputs: Vec<Id>,
@@ -80,6 +84,11 @@ impl Graph {
     pub fn push(&mut self, node: Node) -> Id {
         self.nodes.push(node);
         self.nodes.len() as Id - 1
+    }
+
+    /// An empty graph in which this one's origins mean the same.
+    pub fn without_nodes(&self) -> Self {
+        Self { scopes: self.scopes.clone(), foreign: self.foreign.clone(), ..Self::default() }
     }
 
     pub fn ids(&self) -> std::ops::Range<Id> {
@@ -96,6 +105,12 @@ impl Graph {
 
     pub fn origin(&self, id: Id) -> Origin {
         self.origins[self[id].origin]
+    }
+
+    /// The operation and the place that an error names.
+    pub fn describe(&self, origin: Origin) -> [String; 2] {
+        let own = || [origin.operation.to_owned(), origin.location.to_string()];
+        origin.foreign.map_or_else(own, |index| self.foreign[index].clone())
     }
 
     pub fn scope(&self, id: Id) -> &str {

@@ -5,6 +5,8 @@
 //! that error.
 
 mod graph;
+mod origin;
+mod recording;
 mod var;
 
 use std::cell::RefCell;
@@ -12,6 +14,9 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub(crate) use graph::{Graph, Id, Node, Origin, Shape};
+pub(crate) use origin::{on_behalf_of, operation};
+pub use origin::{scope, written_at};
+pub use recording::Recording;
 pub use var::Var;
 
 use crate::ops::{Leaf, Op};
@@ -23,6 +28,7 @@ pub(crate) struct Tape {
     pub graph: Graph,
     error: Option<Error>,
     scope: u32,
+    foreign: Option<u32>,
     /// Set while a composite operation or a rule records, whose nodes all answer for one line.
     origin: Option<Origin>,
 }
@@ -52,7 +58,13 @@ impl Tape {
     }
 
     fn origin_or(&self, operation: &'static str, location: &'static Location<'static>) -> Origin {
-        self.origin.unwrap_or(Origin { location, operation, derived: false, scope: self.scope })
+        self.origin.unwrap_or(Origin {
+            location,
+            operation,
+            derived: false,
+            scope: self.scope,
+            foreign: self.foreign,
+        })
     }
 }
 
@@ -82,7 +94,8 @@ pub(crate) fn extend(
     graph.inputs.extend(shapes.iter().map(|&shape| Shape::from_slice(shape)));
     let scope = graph.scopes.intern(String::new());
 
-    let _enclosing = Enclosing(TAPE.replace(Some(Tape { stamp, graph, error: None, scope, origin: None })));
+    let _enclosing =
+        Enclosing(TAPE.replace(Some(Tape { stamp, graph, error: None, scope, foreign: None, origin: None })));
     for shape in shapes {
         inputs.push(record(Leaf::Input(inputs.len() as u32), &[], shape));
     }
@@ -128,7 +141,7 @@ pub(crate) fn record(op: impl Into<Op>, args: &[Var], shape: &[usize]) -> Var {
 pub(crate) fn shape_error(operation: &'static str, detail: String) -> Var {
     let caller = Location::caller();
     with(|tape| {
-        let Origin { location, operation, .. } = tape.origin_or(operation, caller);
+        let [operation, location] = tape.graph.describe(tape.origin_or(operation, caller));
         tape.error.get_or_insert(Error::Shape { operation, detail, location });
     });
     Var::POISON
@@ -136,38 +149,4 @@ pub(crate) fn shape_error(operation: &'static str, detail: String) -> Var {
 
 pub(crate) fn failed() -> bool {
     with(|tape| tape.error.is_some()).unwrap_or(true)
-}
-
-/// Runs `body`, whose nodes all answer for `origin`.
-pub(crate) fn on_behalf_of<R>(origin: Origin, body: impl FnOnce() -> R) -> R {
-    let outer = with(|tape| tape.origin.replace(origin)).flatten();
-    let result = body();
-    with(|tape| tape.origin = outer);
-    result
-}
-
-/// Runs `body` as one operation on the caller's line, unless it is itself a part of one.
-#[track_caller]
-pub(crate) fn operation<R>(name: &'static str, body: impl FnOnce() -> R) -> R {
-    let caller = Location::caller();
-    match with(|tape| tape.origin_or(name, caller)) {
-        Some(origin) => on_behalf_of(origin, body),
-        None => body(),
-    }
-}
-
-/// Names the part of a model that `body` records, so that its share of the curvature can be reported.
-///
-/// Scopes nest: `scope("block", || scope("norm", ..))` names a part `block/norm`.
-pub fn scope<R>(name: &str, body: impl FnOnce() -> R) -> R {
-    let outer = with(|tape| {
-        let path = match tape.graph.scopes[tape.scope].as_str() {
-            "" => name.to_owned(),
-            outer => format!("{outer}/{name}"),
-        };
-        std::mem::replace(&mut tape.scope, tape.graph.scopes.intern(path))
-    });
-    let result = body();
-    with(|tape| tape.scope = outer.unwrap_or(tape.scope));
-    result
 }

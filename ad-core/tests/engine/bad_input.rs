@@ -110,7 +110,9 @@ fn whatever_has_a_value_has_right_derivatives() {
         let x = 0.5 * normal(length, &mut seeded(0));
         match Function::trace([length], f).and_then(|function| function.eval(&x)) {
             Ok(_) => check_derivatives(f, &x).map_err(|error| error.to_string()),
-            Err(_) => Ok(()),
+            Err(Error::Shape { .. } | Error::NonFinite { .. } | Error::NotPositiveDefinite { .. }) => Ok(()),
+            Err(Error::InvalidArgument { name, .. }) if name == "gather" => Ok(()),
+            Err(error) => Err(error.to_string()),
         }
     });
 }

@@ -2,15 +2,13 @@
 
 use ad_core::ndarray::{Array1, Array2, Axis, ShapeBuilder, array, s};
 use ad_core::random::{normal, seeded};
-use ad_core::{
-    Error, Function, Result, Var, check_derivatives, custom_jvp, evaluate, jvp, select, stack, vjp, vmap,
-};
+use ad_core::{Error, Function, Result, Var, check_derivatives, custom_jvp, evaluate, jvp, stack, vjp, vmap};
 use approx::assert_relative_eq;
 
 use crate::{assert_close, assert_mentions, message};
 
 #[derive(Clone, Copy, Debug)]
-enum Mode {
+pub enum Mode {
     Forward,
     Reverse,
 }
@@ -32,7 +30,7 @@ fn nested(f: &dyn Fn(Var) -> Var, x: Var, modes: &[Mode]) -> Var {
 }
 
 /// The derivative of this order, flattened, by every nesting of the two modes.
-fn derivatives(f: impl Fn(Var) -> Var, x: &[f64], order: usize) -> Vec<(Vec<Mode>, Result<Vec<f64>>)> {
+pub fn derivatives(f: impl Fn(Var) -> Var, x: &[f64], order: usize) -> Vec<(Vec<Mode>, Result<Vec<f64>>)> {
     let each = |bits: usize| {
         let modes: Vec<_> = (0..order).map(|i| [Mode::Forward, Mode::Reverse][bits >> i & 1]).collect();
         let result =
@@ -44,7 +42,7 @@ fn derivatives(f: impl Fn(Var) -> Var, x: &[f64], order: usize) -> Vec<(Vec<Mode
 
 /// `expected[k]` is the derivative of order k + 1. Each entry must hold to 10⁻¹³ of itself, so a zero exactly.
 #[track_caller]
-fn assert_derivatives(f: impl Fn(Var) -> Var, x: &[f64], expected: &[&[f64]]) {
+pub fn assert_derivatives(f: impl Fn(Var) -> Var, x: &[f64], expected: &[&[f64]]) {
     for (order, expected) in (1..).zip(expected) {
         for (modes, found) in derivatives(&f, x, order) {
             let found = found.unwrap();
@@ -128,24 +126,6 @@ fn the_softmax_loss_is_curved_where_its_logits_tie() {
     let expected: [&[f64]; 2] = [&[-0.5, 0.5], &[0.25, -0.25, -0.25, 0.25]];
     assert_derivatives(|f| f.logsumexp() - f.at(0), &[0.5, 0.5], &expected);
     assert_derivatives(|f| -f.softmax(0).at(0).log(), &[0.5, 0.5], &expected);
-}
-
-#[test]
-fn an_untaken_branch_never_gives_a_silent_nan() {
-    let (f, line) = (|x: Var| select(x.gt(0.0), x.sqrt(), x), line!());
-    for (order, expected) in [(1, 1.0), (2, 0.0)] {
-        for (modes, result) in derivatives(f, &[-1.0], order) {
-            match result {
-                Ok(found) => assert_eq!(found, [expected], "{modes:?}"),
-                error => assert_mentions(&message(error), &["sqrt", &format!("cases.rs:{line}:")]),
-            }
-        }
-    }
-    assert_derivatives(
-        |x| select(x.gt(0.0), select(x.gt(0.0), x, 1.0).sqrt(), x),
-        &[-1.0],
-        &[&[1.0], &[0.0]],
-    );
 }
 
 #[test]

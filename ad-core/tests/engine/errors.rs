@@ -115,3 +115,19 @@ fn an_unknown_parameter_is_named_beside_the_known_ones() {
         Function::trace_named(&layout, |p| p.clone().replace("weight", Var::ones([3])).get("weight"));
     assert_mentions(&message(replaced), &["weight", "[3]", "[2]"]);
 }
+
+#[test]
+fn a_recording_keeps_its_places_and_scopes_wherever_it_is_called() {
+    let body = |x: &[Var]| vec![scope("inner", || written_at("aten.sqrt", "net.py:3", || x[0].sqrt()))];
+    let recording = Recording::trace(&[&[2]], body).unwrap();
+    let f = Function::trace([2], |x| {
+        let y = scope("outer", || recording.call(&[x])[0]);
+        assert_eq!(transform::scopes_between(&[x], y), ["outer/inner"]);
+        y.sum()
+    });
+    let error = message(f.unwrap().grad(&array![1.0, 0.0]));
+    assert_eq!(error, "`derivative of aten.sqrt` at net.py:3 produced an infinity");
+    assert_mentions(&message(Function::trace([3], |x| recording.call(&[x])[0])), &["[[3]]", "[[2]]"]);
+    let mistake = Function::trace([3], |x| written_at("aten.mm", "net.py:4", || x.matmul(Var::ones([2]))));
+    assert_mentions(&message(mistake), &["`aten.mm` at net.py:4", "[3] and [2]"]);
+}

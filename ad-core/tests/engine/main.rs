@@ -5,8 +5,10 @@ mod cases;
 mod errors;
 mod generate;
 mod graphs;
+mod masks;
 mod reference;
 mod replay;
+mod tails;
 
 use ad_core::ndarray::{ArrayRef, Dimension};
 
