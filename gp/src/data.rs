@@ -1,9 +1,11 @@
 //! Checked training data, and the moves between plain arrays and the tape.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 use ad_core::ndarray::{
-    ArcArray1, ArcArray2, Array, Array1, ArrayD, ArrayRef1, ArrayRef2, ArrayViewD, Axis, Dimension,
+    ArcArray1, ArcArray2, Array, Array1, ArrayD, ArrayRef1, ArrayRef2, ArrayView1, ArrayViewD, Axis,
+    Dimension,
 };
 use ad_core::random::{Rng, rand};
 use ad_core::{Error, Result, Var, validate};
@@ -64,9 +66,13 @@ impl Data {
         (rows.len() < self.rows()).then(|| self.select(&rows))
     }
 
-    /// The mean and the spread of each input column.
+    /// The mean and the spread of each input column's [`usual`] values.
     pub fn column_scales(&self) -> (Array1<f64>, Array1<f64>) {
-        let scales: Vec<_> = self.inputs.rows().into_iter().map(|column| Scale::of(&column)).collect();
+        let scale = |column: ArrayView1<f64>| {
+            let usual = usual(&column);
+            Scale::of(&column.iter().copied().filter(|x| usual.contains(x)).collect::<Array1<f64>>())
+        };
+        let scales: Vec<_> = self.inputs.rows().into_iter().map(scale).collect();
         (scales.iter().map(|s| s.centre).collect(), scales.iter().map(|s| s.spread).collect())
     }
 }
@@ -92,6 +98,16 @@ impl Scale {
         let mean = relative.sum() / values.len() as f64;
         Self { centre: first + unit * mean, spread: unit * relative.std(0.0) }
     }
+}
+
+/// Where the values lie, but for any that are far from the rest: past the middle four fifths by over twenty times
+/// their width. Such a value says nothing of the distances between the others.
+pub(crate) fn usual(values: &ArrayRef1<f64>) -> RangeInclusive<f64> {
+    let (mut values, tail) = (values.to_vec(), values.len().div_ceil(10).min((values.len() - 1) / 2));
+    let [low, high] =
+        [tail, values.len() - 1 - tail].map(|rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1);
+    let reach = if high > low { 20.0 * (high - low) } else { f64::INFINITY };
+    low - reach..=high + reach
 }
 
 /// The range of each row of a D × N array.

@@ -10,7 +10,7 @@ mod train;
 
 use std::ops::ControlFlow;
 
-use ad_core::ndarray::{Array2, ArrayRef1, ArrayRef2};
+use ad_core::ndarray::{Array2, ArrayRef1, ArrayRef2, Axis, concatenate};
 use ad_core::optim::Stop;
 use ad_core::random::{Rng, seeded};
 use ad_core::{Error, Result, validate};
@@ -131,6 +131,8 @@ impl Gp {
         let (points, is_every_row): (Array2<f64>, _) = match &self.inducing {
             Inducing::At(points) => {
                 check_inputs("inducing points", points, data.columns())?;
+                let all = concatenate![Axis(1), data.inputs, points.t()];
+                state.ranges = ranges(&all);
                 (points.clone(), false)
             }
             Inducing::UpTo(count) => {

@@ -2,7 +2,9 @@
 
 use std::f64::consts::TAU;
 
-use ad_core::ndarray::{Array1, ArrayRef1};
+use ad_core::ndarray::{Array1, ArrayRef1, aview1};
+
+use crate::data::usual;
 
 /// The period at which |Σ rₙ exp(2πi xₙ / period)| peaks, where r is y less its cubic trend in x.
 ///
@@ -10,16 +12,18 @@ use ad_core::ndarray::{Array1, ArrayRef1};
 /// as many even points, in eighths of a cycle. A constant column has no period.
 pub(super) fn strongest_period(x: &ArrayRef1<f64>, y: &ArrayRef1<f64>) -> Option<f64> {
     const OVERSAMPLING: usize = 8;
-    let mut sorted = x.to_vec();
+    let usual = usual(x);
+    let (x, y): (Vec<f64>, Vec<f64>) = x.iter().zip(y).filter(|(x, _)| usual.contains(x)).unzip();
+    let mut sorted = x.clone();
     sorted.sort_by(f64::total_cmp);
     sorted.dedup();
     let (low, range) = (*sorted.first()?, sorted.last()? - sorted.first()?);
     if sorted.len() < 2 {
         return None;
     }
-    let position = x.mapv(|x| (x - low) / range);
+    let position = aview1(&x).mapv(|x| (x - low) / range);
     let mut sums = vec![(0.0, 0.0); OVERSAMPLING * (sorted.len() / 2 + 1)];
-    for (position, &residual) in position.iter().zip(&detrended(&position, y)) {
+    for (position, &residual) in position.iter().zip(&detrended(&position, &aview1(&y))) {
         let (sin, cos) = (TAU * position / OVERSAMPLING as f64).sin_cos();
         let mut wave = (residual, 0.0);
         for sum in &mut sums {

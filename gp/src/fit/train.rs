@@ -38,12 +38,12 @@ pub(super) struct Stage<'a> {
 impl Stage<'_> {
     /// Moves the state to where the optimiser stops, and gives the objective there.
     pub fn run(self, state: &mut State, monitor: &mut Monitor, rng: &mut impl Rng) -> Result<(f64, Stop)> {
-        let mut by_product = state.kernel.bound_length_scales(&state.ranges);
+        let mut routes = state.kernel.bound_length_scales(&state.ranges);
         loop {
             let outcome = self.optimise(state, monitor, rng)?;
             // Length scales that have become too short for the traced distances go on under a new trace.
-            let traced = std::mem::replace(&mut by_product, state.kernel.bound_length_scales(&state.ranges));
-            if traced.iter().zip(&by_product).all(|(traced, suits)| traced <= suits) {
+            let traced = std::mem::replace(&mut routes, state.kernel.bound_length_scales(&state.ranges));
+            if traced.iter().zip(&routes).all(|(traced, suits)| traced <= suits) {
                 return Ok(outcome);
             }
         }

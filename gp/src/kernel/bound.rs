@@ -2,7 +2,6 @@
 
 use ad_core::Var;
 
-use super::distance::{Distance, by_differences, by_product};
 use super::{Kernel, Operator, Term};
 use crate::parameter::{Hyperparameters, Values};
 
@@ -14,7 +13,8 @@ pub(crate) struct BoundKernel<'a> {
 }
 
 impl Kernel {
-    /// `ranges` has the range of each input column, or is empty if they are unknown. It affects only the speed.
+    /// `ranges` has the range of each column in any first array that the kernel will be given. Empty ranges suit any
+    /// array, and are the slowest.
     pub(crate) fn bind<'a>(&'a self, values: &'a Values, ranges: &'a [f64]) -> BoundKernel<'a> {
         BoundKernel { kernel: self, values, ranges }
     }
@@ -22,11 +22,11 @@ impl Kernel {
 
 impl BoundKernel<'_> {
     pub fn cross(self, a: Var, b: Var) -> Var {
-        self.combined(|term, p| term.family.cross(p, self.distance(term), a, b))
+        self.combined(|term, p| term.family.cross(p, term.route(self.ranges), a, b))
     }
 
     pub fn covariance(self, a: Var) -> Var {
-        self.combined(|term, p| term.family.covariance(p, self.distance(term), a))
+        self.combined(|term, p| term.family.covariance(p, term.route(self.ranges), a))
     }
 
     pub fn diagonal(self, a: Var) -> Var {
@@ -38,10 +38,5 @@ impl BoundKernel<'_> {
             |term| each(term, self.values.of(&term.group)),
             |operator, left, right| if operator == Operator::Sum { left + right } else { left * right },
         )
-    }
-
-    /// Chosen by how many length scales the points span at the time of the trace.
-    fn distance(self, term: &Term) -> Distance {
-        if term.suits_product(self.ranges) { by_product } else { by_differences }
     }
 }

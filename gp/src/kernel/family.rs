@@ -1,12 +1,11 @@
 //! The formula of each kind of kernel. Points are the columns of D × M and D × N arrays.
 
-use std::f64::consts::TAU;
 use std::fmt;
 use std::sync::Arc;
 
-use ad_core::{Error, Var, concatenate, select, vmap};
+use ad_core::{Error, Var, select, vmap};
 
-use super::distance::{Distance, by_differences, centred};
+use super::distance::Route;
 use crate::data::column;
 use crate::parameter::{Domain, Extent, Hyperparameters, Parameter};
 
@@ -74,23 +73,31 @@ impl Family {
         }
     }
 
-    /// k(a, b) between two sets of points, M × N. Kernels that are smooth in r² take it from `fast`.
-    pub(super) fn cross(&self, p: Hyperparameters, fast: Distance, a: Var, b: Var) -> Var {
+    /// Whether it is a function of a distance in length scales.
+    pub(super) fn is_stationary(&self) -> bool {
+        self.is_smooth() || matches!(self, Self::Matern12 | Self::Stationary(_))
+    }
+
+    /// Whether it is known to have a finite slope in r² at zero.
+    pub(super) fn is_smooth(&self) -> bool {
+        matches!(self, Self::Rbf | Self::Matern32 | Self::Matern52 | Self::RationalQuadratic | Self::Periodic)
+    }
+
+    /// k(a, b) between two sets of points, M × N.
+    pub(super) fn cross(&self, p: Hyperparameters, route: Route, a: Var, b: Var) -> Var {
         let shape = [a.dim(1), b.dim(1)];
-        let stationary = |distance: Distance, profile: &dyn Fn(Var) -> Var| {
-            let ((a, b), length) = (centred(a, b), column(p.get("length_scale")));
-            let scaled = |x| if let Self::Periodic = self { on_circles(p, x, length) } else { x / length };
-            p.get("variance") * profile(distance(scaled(a), scaled(b)))
-        };
+        let stationary =
+            |profile: &dyn Fn(Var) -> Var| p.get("variance") * profile(route.squared_distances(p, a, b));
         match self {
-            Self::Rbf | Self::Periodic => stationary(fast, &|r2| (-0.5 * r2).exp()),
-            Self::Matern12 => stationary(by_differences, &matern12),
-            Self::Matern32 => stationary(fast, &matern32),
-            Self::Matern52 => stationary(fast, &matern52),
-            Self::RationalQuadratic => stationary(fast, &|r2| rational_quadratic(p.get("alpha"), r2)),
+            Self::Rbf => stationary(&|r2| (-0.5 * r2).exp()),
+            Self::Matern12 => stationary(&matern12),
+            Self::Matern32 => stationary(&matern32),
+            Self::Matern52 => stationary(&matern52),
+            Self::RationalQuadratic => stationary(&|r2| rational_quadratic(p.get("alpha"), r2)),
             Self::Stationary(profile) => {
-                stationary(by_differences, &|r2| shaped(profile(p, r2), &shape, "must keep the shape of r²"))
+                stationary(&|r2| shaped(profile(p, r2), &shape, "must keep the shape of r²"))
             }
+            Self::Periodic => p.get("variance") * (-0.5 * route.squared_chords(p, a, b)).exp(),
             Self::Linear => {
                 let offset = column(p.get("offset"));
                 ((a - offset) * column(p.get("variance"))).t().matmul(b - offset)
@@ -102,8 +109,8 @@ impl Family {
     }
 
     /// The covariance of one set of points with itself, M × M.
-    pub(super) fn covariance(&self, p: Hyperparameters, fast: Distance, a: Var) -> Var {
-        if let Self::White = self { self.diagonal(p, a).diag() } else { self.cross(p, fast, a, a) }
+    pub(super) fn covariance(&self, p: Hyperparameters, route: Route, a: Var) -> Var {
+        if let Self::White = self { self.diagonal(p, a).diag() } else { self.cross(p, route, a, a) }
     }
 
     /// k(x, x) for each point.
@@ -132,13 +139,6 @@ fn shaped(value: Var, shape: &[usize], rule: &str) -> Var {
         return value;
     }
     Var::fail(Error::invalid("kernel", format!("{rule}, found shape {:?}", value.shape())))
-}
-
-/// (cos θ, sin θ) / ℓ with θ = 2πx / period. Two such points are 4 sin²(πδ / period) / ℓ² apart, squared, so the
-/// periodic kernel is their RBF kernel and needs no sine for each pair.
-fn on_circles(p: Hyperparameters, x: Var, length: Var) -> Var {
-    let angle = x * (TAU / column(p.get("period")));
-    concatenate(&[angle.cos() / length, angle.sin() / length], 0)
 }
 
 /// A function of s = √s² that is `series` up to s² = `limit`, where the root's derivative would be infinite.

@@ -98,7 +98,7 @@ impl Model {
 
     /// Joint draws at the rows of `x`, one draw in each row of the result.
     ///
-    /// The covariance of near rows is singular, so 10⁻¹⁰ of the prior variance is added to its diagonal.
+    /// The covariance of near rows is singular, so 10⁻¹⁰ of each row's prior variance is added to its diagonal.
     pub fn sample(
         &self,
         x: &ArrayRef2<f64>,
@@ -107,8 +107,8 @@ impl Model {
         rng: &mut impl Rng,
     ) -> Result<Array2<f64>> {
         let Joint { mean, mut covariance, prior_variance } = self.joint(x)?;
-        let jitter = (1e-10 * prior_variance).max(f64::MIN_POSITIVE);
-        covariance.diag_mut().mapv_inplace(|variance| variance + jitter);
+        let jitter = |variance: &mut f64, prior: &f64| *variance += (1e-10 * prior).max(f64::MIN_POSITIVE);
+        covariance.diag_mut().zip_mut_with(&prior_variance, jitter);
         let latent = Normal::new(mean, Cholesky::new(&covariance)?.factor().clone())?.sample(count, rng)?;
         self.likelihood().samples_of(output, latent, rng)
     }
@@ -209,15 +209,16 @@ impl Model {
         check_covariance_fits(x.nrows())?;
         let x = transposed("inputs", x, self.input_dim())?;
         let [mean, variance, covariance, prior_variance] = evaluate(|| {
-            let (values, x) = (self.state.constants(), Var::shared(x));
+            let (ranges, values, x) = (ranges(&x), self.state.constants(), Var::shared(x));
             let model = self.state.bind(&values);
             let (f, change) = self.latent(model, x);
-            let covariance = model.kernel.covariance(x) - change.explained_covariance();
-            [f.mean, f.variance, covariance, model.kernel.diagonal(x).max()]
+            let covariance =
+                self.kernel().bind(&values, &ranges).covariance(x) - change.explained_covariance();
+            [f.mean, f.variance, covariance, model.kernel.diagonal(x)]
         })?;
         let mut covariance = symmetrize(typed(covariance)?)?;
         covariance.diag_mut().assign(&variance);
-        Ok(Joint { mean: typed(mean)?, covariance, prior_variance: prior_variance.sum() })
+        Ok(Joint { mean: typed(mean)?, covariance, prior_variance: typed(prior_variance)? })
     }
 }
 
@@ -225,6 +226,5 @@ impl Model {
 struct Joint {
     mean: Array1<f64>,
     covariance: Array2<f64>,
-    /// The largest among the rows.
-    prior_variance: f64,
+    prior_variance: Array1<f64>,
 }

@@ -37,7 +37,7 @@ pub struct Objective {
     layout: Layout,
     start: Array1<f64>,
     function: Function,
-    natural: OnceLock<Result<Natural>>,
+    natural: OnceLock<Natural>,
     /// By the number of rows.
     minibatches: Plans<usize>,
 }
@@ -118,7 +118,12 @@ impl Objective {
     }
 
     pub(crate) fn natural(&self) -> Result<&Natural> {
-        self.natural.get_or_init(|| Natural::new(&self.state, &self.data, 1.0)).as_ref().map_err(Clone::clone)
+        if let Some(natural) = self.natural.get() {
+            return Ok(natural);
+        }
+        // Built outside the lock: a thread that waits for a parallel factorisation may be given this very call.
+        let natural = Natural::new(&self.state, &self.data, 1.0)?;
+        Ok(self.natural.get_or_init(|| natural))
     }
 
     fn check(&self, parameters: &ArrayRef1<f64>) -> Result<()> {

@@ -3,6 +3,7 @@
 use approx::assert_relative_eq;
 use gp::ndarray::{Array1, s};
 use gp::*;
+use rayon::prelude::*;
 
 use crate::support::{assert_close, given, labels, methods, wave};
 
@@ -129,5 +130,15 @@ fn the_number_of_threads_changes_no_bit() -> Result<()> {
         pool.install(|| Gp::default().inducing(32).max_iterations(3).fit(&x, &y)?.to_json())
     });
     assert_eq!(one?, three?);
+    Ok(())
+}
+
+#[test]
+fn the_threads_of_one_pool_can_take_the_first_natural_step_together() -> Result<()> {
+    let (x, y) = wave(300, 3, 0);
+    let objective = given(Method::Svgp(Form::Whitened))?.inducing(300).objective(&x, &y)?;
+    let step = |_| objective.natural_step(&mut objective.start().clone(), 1.0);
+    let steps: Vec<_> = (0..6).into_par_iter().map(step).collect::<Result<_>>()?;
+    assert!(steps.iter().all(|taken| *taken == steps[0] && taken.step == 1.0));
     Ok(())
 }

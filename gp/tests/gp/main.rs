@@ -1,6 +1,7 @@
 //! The crate's tests, in one binary.
 
 mod blocks;
+mod far_rows;
 mod fitting;
 mod hard_data;
 mod identities;

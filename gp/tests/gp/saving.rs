@@ -1,5 +1,6 @@
 //! Saved models: whole, damaged, and from another version.
 
+use std::path::Path;
 use std::{env, fs, process};
 
 use gp::ad_core::random::{RngExt, seeded};
@@ -62,6 +63,30 @@ fn the_first_format_still_loads() -> Result<()> {
     assert_close(&prediction.mean, &numbers(&stored("mean")), 1e-12);
     assert_close(&prediction.variance, &numbers(&stored("variance")), 1e-12);
     assert_eq!(Model::from_json(&format!("\u{feff}{VERSION_1}\r\n"))?.to_json()?, model.to_json()?);
+    Ok(())
+}
+
+/// Release 0.1.0 wrote these files, and what each model predicted.
+#[test]
+fn every_kind_of_model_from_the_first_release_predicts_what_it_did() -> Result<()> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/version-1");
+    let stored: Value = serde_json::from_str(include_str!("../fixtures/version-1/predictions.json")).unwrap();
+    let x = matrix(&stored["inputs"], 3);
+    for (name, expected) in stored.as_object().unwrap().iter().filter(|(name, _)| *name != "inputs") {
+        let path = folder.join(format!("{name}.json"));
+        let (observed, latent, covariance) = if name.starts_with("linear") {
+            let model = LinearRegression::load(path)?;
+            (model.predict(&x)?, model.predict_latent(&x)?, model.covariance(&x, Output::Latent)?)
+        } else {
+            let model = Model::load(path)?;
+            assert_eq!(Model::from_json(&model.to_json()?)?.predict(&x)?, model.predict(&x)?);
+            (model.predict(&x)?, model.predict_latent(&x)?, model.covariance(&x, Output::Latent)?)
+        };
+        assert_close(&observed.mean, &numbers(&expected["mean"]), 1e-11);
+        assert_close(&observed.variance, &numbers(&expected["variance"]), 1e-11);
+        assert_close(&latent.mean, &numbers(&expected["latent_mean"]), 1e-11);
+        assert_close(&covariance, &matrix(&expected["latent_covariance"], 4), 1e-11);
+    }
     Ok(())
 }
 
