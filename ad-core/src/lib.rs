@@ -19,7 +19,7 @@
 //! | Derivatives on plain arrays | [`Function`] |
 //! | Transforms inside a trace | [`grad`], [`value_and_grad`], [`jvp`], [`vjp`], [`hvp`], [`jacobian`], [`hessian`], [`vmap`], [`gradients`] |
 //! | Several inputs and outputs | [`Plan`], [`evaluate`], [`Recording`] |
-//! | Stopping from another thread | [`Watch`] |
+//! | Progress, and stopping from another thread | [`Watch`], [`Task`] |
 //! | Building your own transforms | [`transform`] |
 //! | Testing a derivative rule | [`check_derivatives`] |
 //! | Operators and solvers | [`LinearOperator`], [`operator`], [`linalg`] |
@@ -55,4 +55,4 @@ pub use tape::{Recording, Var, scope, written_at};
 pub use transform::functional::{
     Vars, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap,
 };
-pub use watch::Watch;
+pub use watch::{Progress, Task, Watch};

@@ -14,7 +14,7 @@ use super::{Kernel, Strides};
 use crate::hardware::{all_finite, for_each_tile, reserved};
 use crate::ops::Reduce;
 use crate::tape::Shape;
-use crate::{Error, Result, Watch, validate};
+use crate::{Error, Result, Task, Watch, validate};
 
 /// Less work than this, about ten microseconds, is not worth another thread.
 pub(crate) const THREADED_COST: f64 = 4e5;
@@ -121,6 +121,8 @@ struct Memory {
     /// Whether every check so far has passed.
     finite: AtomicBool,
     watch: Watch,
+    /// For a run that is long enough to follow.
+    task: Option<Task>,
 }
 
 // SAFETY: tiles that run at once write disjoint parts of this memory, and totals are updated in turn.
@@ -145,6 +147,7 @@ impl Stage {
     }
 
     fn run_tile(&self, memory: &Memory, tile: usize, wait_for_turn: &dyn Fn()) -> Result<()> {
+        memory.task.iter().try_for_each(|task| task.next(self.cost as usize / self.tiles))?;
         let instructions = &self.variants[if tile + 1 == self.tiles { self.variants.len() - 1 } else { 0 }];
         with_scratch(self.scratch, |scratch| {
             let mut spaces = memory.spaces.clone();
@@ -237,16 +240,16 @@ impl Program {
             .chain(inputs.iter().map(|input| input.as_ptr().cast_mut()))
             .chain(outputs.iter_mut().map(|output| output.as_mut_ptr()))
             .chain(self.constants.iter().map(|constant| constant.as_ptr().cast_mut()));
+        let stages = self.stages.iter().filter(|stage| !(stage.settled && arena.primed));
+        let cost: f64 = stages.clone().map(|stage| stage.cost).sum();
         let memory = Memory {
             spaces: spaces.collect(),
             primed: arena.primed,
             finite: true.into(),
             watch: Watch::current(),
+            task: (cost > 1e3 * THREADED_COST).then(|| Task::start("pass", cost as usize)),
         };
-        self.stages
-            .iter()
-            .filter(|stage| !(stage.settled && memory.primed))
-            .try_for_each(|stage| stage.run(&memory))?;
+        stages.into_iter().try_for_each(|stage| stage.run(&memory))?;
         arena.primed = true;
         let array = |(mut entries, shape): (Vec<f64>, &Shape)| {
             // SAFETY: no output is settled, so the stages have just written every entry of each.

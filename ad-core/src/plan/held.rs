@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{CACHE_BUDGET_BYTES, Plan};
 use crate::kernels::{Arena, THREADED_COST};
-use crate::{Error, Result, Watch, validate};
+use crate::{Error, Result, Task, Watch, validate};
 
 /// A [`Plan`] at one point, which keeps the work that depends on that point alone.
 pub struct Held {
@@ -47,7 +47,9 @@ impl Held {
         validate::shape("directions", directions.shape(), &[rows, input.iter().product()])?;
         validate::fits("the results", &[rows, width], "run fewer rows at a time")?;
         let (mut results, watch) = (Array2::zeros((rows, width)), Watch::current());
+        let task = Task::start("products", rows);
         let run = |(direction, mut result): (ArrayView1<f64>, ArrayViewMut1<f64>)| {
+            task.next(1)?;
             let direction = direction.to_shape(input.as_slice()).expect("the sizes agree");
             result.assign(&watch.over(|| self.run(&[direction.view()]))?[0].flatten());
             Ok(())
