@@ -1,5 +1,5 @@
 //! The `curvlab` program.
 
 fn main() -> std::process::ExitCode {
-    curvlab::cli::main()
+    curvlab::cli::run(std::env::args_os().collect()).into()
 }

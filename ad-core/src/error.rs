@@ -1,12 +1,13 @@
 //! The error type that all three libraries return.
 
+use std::fmt;
 use std::panic::Location;
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a computation was refused, or failed.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// An operation on the tape cannot take arrays of these shapes.
@@ -106,6 +107,13 @@ pub enum Error {
     /// The [`Watch`](crate::Watch) over the computation was stopped.
     #[error("the computation was interrupted")]
     Interrupted,
+}
+
+/// The message, since this is what `?` in `main` prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl Error {

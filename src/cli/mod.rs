@@ -5,15 +5,17 @@
 //! | `study`, `gp` | one command each |
 //! | `columns` | the options that choose a table's columns |
 //! | `results` | the report and the other files of a run |
+//! | `signals` | ending on a signal, with nothing left behind |
 //! | `terminal` | printed lines and the progress bar |
 
 mod columns;
 mod gp;
 mod results;
+mod signals;
 mod study;
 mod terminal;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::Parser;
 
@@ -30,29 +32,24 @@ enum Command {
     Gp(gp::Arguments),
 }
 
-/// Runs the program on the process's arguments.
-pub fn main() -> ExitCode {
-    let mut words: Vec<_> = std::env::args_os().collect();
+/// Runs the program, once in a process, on its name and arguments. Returns the exit code.
+pub fn run(mut words: Vec<OsString>) -> u8 {
+    results::record_command(&words);
     let is_study_option = |word: &str| word.starts_with("--") && !["--help", "--version"].contains(&word);
     if words.get(1).is_none_or(|word| word.to_str().is_some_and(is_study_option)) {
         words.insert(words.len().min(1), "study".into());
     }
-    let command = Command::parse_from(words);
-    // Without the handler an interrupt still spares earlier results, so failing to set it is no reason to stop.
-    let _ = ctrlc::set_handler(|| {
-        crate::io::output::abandon();
-        terminal::error("interrupted");
-        std::process::exit(130)
-    });
+    let command = match Command::try_parse_from(words) {
+        Ok(command) => command,
+        Err(message) => {
+            let _ = message.print();
+            return message.exit_code() as u8;
+        }
+    };
+    signals::catch_interrupt();
     let outcome = ad_core::linalg::reserve_workspace().map_err(Into::into).and_then(|()| match command {
         Command::Study(arguments) => study::run(&arguments),
         Command::Gp(arguments) => gp::run(&arguments),
     });
-    outcome.map_or_else(
-        |error| {
-            terminal::error(error);
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    outcome.map_err(terminal::error).map_or(1, |()| 0)
 }

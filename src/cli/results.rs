@@ -1,38 +1,43 @@
 //! The files of a run: `report.json`, the page with its figures, and whatever else the command adds.
 
+use std::ffi::OsString;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use serde_json::{Value, json};
 
-use super::{Result, terminal};
-use crate::io::output::{Contents, OutputFolder};
+use super::{Result, signals, terminal};
+use crate::io::output::{Contents, OutputFolder, REPORT, in_memory};
 use crate::report::Provenance;
 
-const REPORT: &str = "report.json";
 const PAGE: &str = "report.html";
+
+/// The command line, as a POSIX shell would take it back.
+static COMMAND: OnceLock<String> = OnceLock::new();
+
+/// Keeps the words after the program's name for the reports.
+pub(super) fn record_command(words: &[OsString]) {
+    let is_plain =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./,=+:@".contains(c));
+    let words = words.iter().skip(1).map(|word| match word.to_string_lossy() {
+        word if is_plain(&word) => format!(" {word}"),
+        word => format!(" '{}'", word.replace('\'', r"'\''")),
+    });
+    COMMAND.get_or_init(|| std::iter::once("curvlab".to_owned()).chain(words).collect());
+}
 
 /// Checks the output folder for the reports and these other files.
 pub(super) fn prepare(out: &Path, others: &[&str], inputs: &[Option<&Path>]) -> Result<OutputFolder> {
-    let inputs: Vec<&Path> = inputs.iter().flatten().copied().collect();
-    Ok(OutputFolder::check(out, &[&[REPORT, PAGE], others].concat(), &inputs)?)
+    let folder = OutputFolder::new(out, &inputs.iter().flatten().copied().collect::<Vec<_>>());
+    folder.check(&[&[REPORT, PAGE], others].concat())?;
+    Ok(folder)
 }
 
 pub(super) fn provenance(settings: impl IntoIterator<Item = (impl Into<String>, String)>) -> Provenance {
     Provenance {
-        command: command(),
+        command: COMMAND.get().cloned().unwrap_or_default(),
         settings: settings.into_iter().map(|(label, text)| (label.into(), text)).collect(),
     }
-}
-
-/// The command line, as a POSIX shell would take it back.
-fn command() -> String {
-    let is_plain =
-        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./,=+:@".contains(c));
-    let words = std::env::args_os().skip(1).map(|word| match word.to_string_lossy() {
-        word if is_plain(&word) => format!(" {word}"),
-        word => format!(" '{}'", word.replace('\'', r"'\''")),
-    });
-    std::iter::once("curvlab".to_owned()).chain(words).collect()
 }
 
 pub(super) fn write(
@@ -43,18 +48,11 @@ pub(super) fn write(
 ) -> Result<()> {
     let main_files =
         [PAGE, REPORT].into_iter().chain(others.iter().map(|(name, _)| *name)).collect::<Vec<_>>().join(", ");
-    let pages = pages.into_iter().map(|(name, text)| (name, Contents::Bytes(text.into())));
-    let mut files: Vec<_> =
-        others.into_iter().map(|(name, contents)| (name.to_owned(), contents)).chain(pages).collect();
-    report["version"] = json!(env!("CARGO_PKG_VERSION"));
-    report["command"] = json!(command());
-    report["files"] = files.iter().map(|(name, _)| name.as_str()).collect();
-    files.push((REPORT.into(), Contents::Bytes(format!("{report:#}\n").into())));
-
-    let (moved, earlier) = folder.write(files)?;
+    let others = others.into_iter().map(|(name, contents)| (name.to_owned(), contents));
+    report["command"] = json!(COMMAND.get());
+    signals::catch_termination();
+    let saved = folder.write_report(report, others.chain(in_memory(pages)).collect())?;
     terminal::say(format_args!("Wrote to {}: {main_files}", folder.path().display()));
-    if !moved.is_empty() {
-        terminal::note(format_args!("moved an earlier run's {} to {}", moved.join(", "), earlier.display()));
-    }
+    saved.note().into_iter().for_each(terminal::note);
     Ok(())
 }

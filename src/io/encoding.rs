@@ -1,11 +1,14 @@
 //! Which columns of a table are inputs and targets, and how their cells become numbers.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use ad_core::ndarray::Array2;
 use ad_core::validate;
 use serde::{Deserialize, Serialize};
 
+use super::field::Field;
+use super::table::suspects::refuse_totals;
 use super::{Column, Error, Result, Table, listed, quoted};
 
 /// How the target columns are read.
@@ -22,20 +25,23 @@ pub enum Targets {
 /// The map from a table's columns to arrays. It is learned from one table, and applies by name to others.
 ///
 /// An input column of words becomes one 0/1 column for each word, in sorted order, where the column stood.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One of dates and times becomes days since 1970.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Encoding {
     inputs: Vec<Field>,
     targets: Vec<Field>,
     /// For a table with no header, the names of all its columns: another such table is matched by position.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     positions: Option<Vec<String>>,
+    /// The file that it was just learned from. Only there can a message offer to read a column otherwise.
+    #[serde(skip)]
+    source: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Field {
-    name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    categories: Option<Vec<String>>,
+impl PartialEq for Encoding {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.inputs, &self.targets, &self.positions) == (&other.inputs, &other.targets, &other.positions)
+    }
 }
 
 impl Encoding {
@@ -44,7 +50,7 @@ impl Encoding {
 
     /// Takes every column that is neither a target nor ignored as an input. Columns are given as to [`Table::column`].
     ///
-    /// Fails, with the line and the column, on dates, identifiers and other text that is not a set of categories.
+    /// Fails, with the line and the column, on identifiers, and on text that is neither dates nor a set of categories.
     pub fn learn(table: &Table, targets: &[&str], kind: Targets, ignore: &[&str]) -> Result<Self> {
         let find = |names: &[&str]| names.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>();
         let targets = find(targets)?;
@@ -53,9 +59,13 @@ impl Encoding {
             let reason = format!("the target {} is also ignored, or is given twice", quoted(twice.name()));
             return Err(Error::file(table.path(), reason));
         }
-        let inputs = table.columns().filter(|column| !taken.contains(&column.number()));
-        let inputs: Vec<Field> =
-            inputs.map(|column| Field::input(column.optional())).collect::<Result<_>>()?;
+        let inputs: Vec<Column> =
+            table.columns().filter(|column| !taken.contains(&column.number())).collect();
+        let field = |column: &Column| {
+            column.optional().refuse_identifier(inputs.len())?;
+            Field::input(column.optional())
+        };
+        let inputs: Vec<Field> = inputs.iter().map(field).collect::<Result<_>>()?;
         if inputs.is_empty() {
             let names = table.listed_names();
             return Err(Error::file(
@@ -70,26 +80,31 @@ impl Encoding {
                 .header_line()
                 .is_none()
                 .then(|| table.columns().map(|c| c.name().into()).collect()),
+            source: Some(table.path().into()),
         })
     }
 
     /// The inputs, with one row for each of the table's and the columns of [`Encoding::input_names`].
+    ///
+    /// Fails, with the line, on a cell that cannot be read, a code for a missing value and a row of totals.
     pub fn inputs(&self, table: &Table) -> Result<Array2<f64>> {
-        let width = self.inputs.iter().map(|field| field.categories.as_ref().map_or(1, Vec::len)).sum();
-        let mut array = zeros(table, width)?;
+        let mut array = zeros(table, self.inputs.iter().map(Field::width).sum())?;
+        let is_source = self.source.as_deref() == Some(table.path());
         let mut numeric = Vec::new();
         let mut offset = 0;
         for field in &self.inputs {
             let column = self.column(table, field)?;
-            match &field.categories {
-                None => numeric.push((offset, column.optional())),
-                Some(categories) => {
-                    for (row, index) in column.indices(categories)?.into_iter().enumerate() {
-                        array[[row, offset + index]] = 1.0;
-                    }
+            let column = if is_source { column.optional() } else { column };
+            if let Some(categories) = &field.categories {
+                for (row, index) in column.indices(categories)?.into_iter().enumerate() {
+                    array[[row, offset + index]] = 1.0;
                 }
+            } else if field.calendar.is_some() {
+                array.column_mut(offset).assign(&column.days(field.calendar)?.0);
+            } else {
+                numeric.push((offset, column));
             }
-            offset += field.categories.as_ref().map_or(1, Vec::len);
+            offset += field.width();
         }
         // Row by row is the order of the text and of the array, and finds the earliest bad line first.
         for (row, mut values) in array.rows_mut().into_iter().enumerate() {
@@ -97,6 +112,16 @@ impl Encoding {
                 values[offset] = column.number_at(row)?;
             }
         }
+
+        let mut measured: Vec<_> =
+            numeric.iter().map(|&(offset, column)| (column, array.column(offset))).collect();
+        measured.iter().try_for_each(|(column, values)| column.refuse_codes(values))?;
+        // Targets help to tell a row of totals. Their own faults are for `targets` to report.
+        let targets = self.targets.iter().filter(|field| field.categories.is_none());
+        let targets = targets.filter_map(|field| self.column(table, field).ok());
+        let targets: Vec<_> = targets.filter_map(|column| Some((column, column.numbers().ok()?))).collect();
+        measured.extend(targets.iter().map(|(column, values)| (*column, values.view())));
+        refuse_totals(&measured)?;
         Ok(array)
     }
 
@@ -109,6 +134,9 @@ impl Encoding {
                 None => column.numbers()?,
                 Some(classes) => column.indices(classes)?.into_iter().map(|index| index as f64).collect(),
             });
+            if field.categories.is_none() {
+                column.refuse_codes(&values)?;
+            }
         }
         Ok(array)
     }
@@ -160,6 +188,12 @@ impl Encoding {
                 }
                 rest().position(|name| *name == field.name).and_then(|index| table.columns().nth(index))
             }
+            // Version 0.1 saved a name that was not in UTF-8 with U+FFFD for each letter outside ASCII.
+            _ if field.name.contains(char::REPLACEMENT_CHARACTER) => {
+                let ascii = |name: &str| name.replace(|c: char| !c.is_ascii(), "?");
+                let mut alike = table.columns().filter(|column| ascii(column.name()) == ascii(&field.name));
+                alike.next().filter(|_| alike.next().is_none())
+            }
             _ => table.find(&field.name)?,
         };
         found.ok_or_else(|| table.no_such_column(&field.name))
@@ -167,13 +201,7 @@ impl Encoding {
 
     /// The name of each column of [`Encoding::inputs`]. A category's is `column=category`.
     pub fn input_names(&self) -> Vec<String> {
-        let names = |field: &Field| match &field.categories {
-            None => vec![field.name.clone()],
-            Some(categories) => {
-                categories.iter().map(|category| format!("{}={category}", field.name)).collect()
-            }
-        };
-        self.inputs.iter().flat_map(names).collect()
+        self.inputs.iter().flat_map(Field::names).collect()
     }
 
     /// The name of each target column.
@@ -186,38 +214,26 @@ impl Encoding {
         self.targets.first()?.categories.as_deref()
     }
 
-    /// Which columns were turned into categories or classes, one sentence each, for showing to the file's owner.
+    /// Which columns were turned into categories, days or classes, one sentence each, for showing to the file's owner.
     pub fn notes(&self) -> Vec<String> {
-        let inputs = self.inputs.iter().filter_map(|field| {
-            let (name, categories) = (quoted(&field.name), field.categories.as_ref()?);
-            Some(format!("{name} is one-hot encoded, with an input for each of {}", listed(categories)))
-        });
-        let targets = self.targets.iter().filter_map(|field| {
-            let (name, classes) = (quoted(&field.name), field.categories.as_ref()?);
-            let renumbered = classes.iter().enumerate().any(|(index, class)| *class != index.to_string());
-            renumbered.then(|| format!("the classes of {name} are numbered from 0: {}", listed(classes)))
-        });
-        inputs.chain(targets).collect()
-    }
-}
-
-impl Field {
-    fn input(column: Column) -> Result<Self> {
-        column.refuse_codes()?;
-        let categories = if column.has_numbers() { None } else { Some(column.categories()?) };
-        Ok(Self { name: column.name().into(), categories })
+        let inputs = self.inputs.iter().filter_map(Field::input_note);
+        inputs.chain(self.targets.iter().filter_map(Field::target_note)).collect()
     }
 
-    fn target(column: Column, kind: Targets) -> Result<Self> {
-        let categories = match kind {
-            Targets::Numbers => None,
-            Targets::Classes => Some(column.categories()?),
-            Targets::Indices(count) => {
-                validate::fits("the list of classes", &[count, 4], "give the number of classes")?;
-                Some((0..count).map(|index| index.to_string()).collect())
-            }
+    /// What the owner of this table should know about the numbers that are taken from it.
+    pub(crate) fn remarks(&self, table: &Table) -> Vec<String> {
+        let numbers = |fields: &[Field]| -> Vec<Column> {
+            let numeric = fields.iter().filter(|field| field.categories.is_none());
+            numeric.filter_map(|field| self.column(table, field).ok()).collect()
         };
-        Ok(Self { name: column.name().into(), categories })
+        let (inputs, targets) = (numbers(&self.inputs), numbers(&self.targets));
+        let percentages = inputs.iter().chain(&targets).filter(|column| column.has_percentages());
+        let counters = inputs.iter().filter(|column| self.inputs.len() > 1 && column.counts_rows());
+        let remark = |column: &Column, text| format!("{} {text}", quoted(column.name()));
+        percentages
+            .map(|column| remark(column, "holds percentages, so 5% is 0.05"))
+            .chain(counters.map(|column| remark(column, "is an input, though it only counts the rows")))
+            .collect()
     }
 }
 

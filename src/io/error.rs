@@ -1,12 +1,13 @@
 //! What can be wrong with a file, and how its text is shown in a message.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a file could not be used. Each message is one line.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The operating system refused.
@@ -52,6 +53,13 @@ pub enum Error {
     /// An array has the wrong shape or values, or is too large.
     #[error(transparent)]
     Array(#[from] ad_core::Error),
+}
+
+/// The message, since this is what `?` in `main` prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl Error {

@@ -1,12 +1,14 @@
-//! Users' files: tables, the encoding of their columns as arrays, and network weights.
+//! Users' files: tables, the encoding of their columns as arrays, network weights, and saving results.
 //!
 //! | Item | Job |
 //! | --- | --- |
 //! | [`Dataset`] | a table's inputs and targets as arrays, in one call |
 //! | [`Table`], [`Column`] | a delimited text file as people save it |
+//! | [`Format`], [`Meaning`] | the last word on how a table is written, and on what a column holds |
 //! | [`Encoding`] | which columns are inputs and targets, with their categories; applies by name to another table |
 //! | [`Standardizer`] | each column's mean and standard deviation |
 //! | [`Weights`] | a perceptron's parameters in a safetensors file |
+//! | [`save`], [`save_report`] | files into a folder, all or none, with nothing replaced |
 //!
 //! ```
 //! use curvlab::io::{Dataset, Table, Targets};
@@ -24,9 +26,11 @@
 mod dataset;
 mod encoding;
 mod error;
+mod field;
 pub(crate) mod output;
 mod standardize;
 mod table;
+mod tensors;
 mod weights;
 
 use std::fs::File;
@@ -37,8 +41,9 @@ pub use dataset::Dataset;
 pub use encoding::{Encoding, Targets};
 pub use error::{Error, Result};
 pub(crate) use error::{listed, quoted};
+pub use output::{Saved, save, save_report};
 pub use standardize::Standardizer;
-pub use table::{Column, Table};
+pub use table::{Column, DecimalMark, Format, Header, Meaning, Table};
 pub use weights::Weights;
 
 /// The largest file that is read: 2 GiB.

@@ -24,9 +24,14 @@ impl Standardizer {
         let mut offset = Array1::zeros(data.ncols());
         data.rows().into_iter().for_each(|row| offset += &(&row - &first));
         let mean = offset / data.nrows() as f64 + first;
-        let scale =
-            data.std_axis(Axis(0), 0.0).mapv(|deviation| if deviation == 0.0 { 1.0 } else { deviation });
-        if !mean.iter().chain(&scale).all(|value| value.is_finite()) {
+        // In units of the greatest deviation, the squares of tiny values do not vanish.
+        let scale = data.axis_iter(Axis(1)).zip(&mean).map(|(column, mean)| {
+            let peak = column.fold(0.0, |peak, value| (value - mean).abs().max(peak));
+            let squares = column.fold(0.0, |sum, value| sum + ((value - mean) / peak).powi(2));
+            if peak == 0.0 { 1.0 } else { peak * (squares / data.nrows() as f64).sqrt() }
+        });
+        let scale: Array1<f64> = scale.collect();
+        if !mean.iter().all(|mean| mean.is_finite()) || !scale.iter().all(|scale| scale.powi(2).is_finite()) {
             return Err(Error::invalid("data", "holds values too large to square; rescale them"));
         }
         Ok(Self { mean, scale })

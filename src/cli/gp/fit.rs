@@ -9,11 +9,11 @@ use gp::{Gp, Likelihood, Method};
 use super::{Arguments, ONE_TARGET, Rows, Run};
 use crate::cli::columns::locate;
 use crate::cli::{Result, terminal};
-use crate::io::{Column, Encoding, Table, Targets, listed, quoted};
+use crate::io::{Column, Encoding, Targets, listed, quoted};
 use crate::plot::significant;
 
 pub(super) fn fit(arguments: &Arguments, data: &Path) -> Result<Run> {
-    let table = Table::read(data)?;
+    let table = arguments.columns.read(data)?;
     let [target] = arguments.columns.targets(&table)?[..] else {
         return Err(ONE_TARGET.into());
     };
@@ -33,7 +33,7 @@ pub(super) fn fit(arguments: &Arguments, data: &Path) -> Result<Run> {
     let test = arguments
         .predict
         .as_ref()
-        .map(|path| Rows::new("test", Table::read(path)?, &encoding))
+        .map(|path| Rows::new("test", arguments.columns.read_new(path)?, &encoding))
         .transpose()?;
     if let Some(Rows { table, y: Some(y), .. }) = &test {
         likelihood.check_support(y).map_err(locate(table))?;

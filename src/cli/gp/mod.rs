@@ -9,7 +9,7 @@ use ad_core::ndarray::{Array1, Array2, Axis};
 use gp::{Kernel, Likelihood, Method, Model, Prediction};
 use serde_json::{Value, json};
 
-use super::columns::{self, Columns, locate};
+use super::columns::{self, Columns, by_rows};
 use super::{Result, results, terminal};
 use crate::io::output::Contents;
 use crate::io::{self, Encoding, Table, Targets};
@@ -79,14 +79,16 @@ impl Rows {
     }
 
     fn predict(&self, model: &Model) -> Result<Prediction> {
-        Ok(model.predict(&self.x).map_err(locate(&self.table))?)
+        by_rows(&self.table, |rows| model.predict(&self.x.slice_axis(Axis(0), rows)))
     }
 
     /// Prints the model's scores, if the targets are known, and returns the description with them.
     fn score(&self, model: &Model) -> Result<Value> {
         let mut description = self.description.clone();
         if let Some(y) = &self.y {
-            let metrics = model.metrics(&self.x, y).map_err(locate(&self.table))?;
+            let metrics = by_rows(&self.table, |rows| {
+                model.metrics(&self.x.slice_axis(Axis(0), rows), &y.slice_axis(Axis(0), rows))
+            })?;
             terminal::say(format_args!("On {} {} rows: {}", y.len(), self.split, summary::metrics(&metrics)));
             description["metrics"] = json!(metrics);
         }
@@ -135,7 +137,7 @@ fn load(columns: &Columns, saved: &Path, new: &Path) -> Result<Run> {
     let bytes = io::read_file(saved)?;
     let model =
         Model::from_json(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| damaged(error.to_string()))?;
-    let table = Table::read(new)?;
+    let table = columns.read_new(new)?;
     let encoding = match model.metadata.get(Encoding::METADATA_KEY) {
         Some(text) => columns.adopt(&table, &Encoding::from_json(text).map_err(damaged)?)?,
         // A model that a script saved has no column names, and takes the columns in order.

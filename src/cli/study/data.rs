@@ -9,7 +9,6 @@ use clap::ValueEnum;
 
 use super::Arguments;
 use crate::cli::Result;
-use crate::cli::columns::Columns;
 use crate::io::{Column, Encoding, Table, Targets, Weights, listed, quoted};
 
 /// Up to this many distinct whole numbers may be classes as well as measurements.
@@ -40,12 +39,12 @@ impl Data {
     pub fn load(arguments: &Arguments, weights: Option<&Weights>) -> Result<Self> {
         let mut columns = arguments.columns.clone();
         let table = match &arguments.data {
-            Some(path) => Table::read(path)?,
+            Some(path) => columns.read(path)?,
             None if !columns.target.is_empty() => {
                 return Err("--target needs a table: curvlab study DATA.csv".into());
             }
             None => {
-                columns = Columns { target: vec!["y".into()], ..columns };
+                columns.target = vec!["y".into()];
                 built_in(arguments.loss)?
             }
         };

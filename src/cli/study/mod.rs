@@ -23,6 +23,9 @@ use crate::report;
 
 const TABLE_TITLE: &str = "The loss, and each approximation's error ‖H − A‖ / ‖H‖ in the Frobenius norm:";
 const WEIGHTS: &str = "weights.safetensors";
+const PARAMS: &str = "params.npy";
+const INPUTS: &str = "inputs.npy";
+const TARGETS: &str = "targets.npy";
 
 type Matrix = fn(&Point) -> Curvature;
 const MATRICES: [(&str, Matrix); 2] = [("hessian.npy", Point::hessian), ("ggn.npy", Point::ggn)];
@@ -73,7 +76,7 @@ pub(super) struct Arguments {
     /// Seeds the initial weights and the random probes
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
-    /// Studies this state dict of a PyTorch nn.Sequential of Linear layers, with no training or standardising
+    /// Studies this state dict of a chain of PyTorch's Linear layers, with no training or standardising
     #[arg(long, value_name = "NET.safetensors", conflicts_with_all = ["epochs", "learning_rate", "checkpoints"])]
     weights: Option<PathBuf>,
     /// The approximations to measure, separated by commas [default: all]
@@ -85,7 +88,8 @@ pub(super) struct Arguments {
     /// Past this many parameters, estimates the errors from products and holds no dense matrix
     #[arg(long, value_name = "P", default_value_t = Study::default().dense_limit)]
     dense_limit: usize,
-    /// Also writes the last checkpoint's hessian.npy and ggn.npy
+    /// Also writes the last checkpoint's hessian.npy and ggn.npy, with the params.npy, inputs.npy and targets.npy
+    /// that they belong to
     #[arg(long)]
     save_matrices: bool,
     /// The folder for the results
@@ -98,8 +102,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
     if !trains && (arguments.activation.is_none() || arguments.loss.is_none()) {
         return Err("--weights needs --activation and --loss, which a state dict does not record".into());
     }
-    let matrices = if arguments.save_matrices { &MATRICES[..] } else { &[] };
-    let names: Vec<_> = matrices.iter().map(|(name, _)| *name).chain(trains.then_some(WEIGHTS)).collect();
+    let mut names = Vec::from_iter(trains.then_some(WEIGHTS));
+    if arguments.save_matrices {
+        names.extend(MATRICES.map(|(name, _)| name).into_iter().chain([PARAMS, INPUTS, TARGETS]));
+    }
     let folder =
         results::prepare(&arguments.out, &names, &[arguments.data.as_deref(), arguments.weights.as_deref()])?;
 
@@ -121,6 +127,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
         ("Network", format!("{network}, {dim} parameters")),
     ];
     settings.iter().for_each(|(label, text)| terminal::say(format_args!("{label}: {text}")));
+    network.notes.iter().for_each(terminal::note);
 
     let measured = measure(arguments, &network)?;
     terminal::say(format_args!("\n{TABLE_TITLE}\n{}\n", report::checkpoint_table(&measured)));
@@ -135,16 +142,20 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
         weights.encoding = Some(data.encoding);
         files.push((WEIGHTS, Contents::Bytes(weights.to_bytes()?)));
     }
-    for &(name, matrix) in matrices {
-        let point = network.problem.at(&measured.params)?;
-        files.push((name, Contents::Matrix(Box::new(move || matrix(&point).to_dense()))));
+    if arguments.save_matrices {
+        for (name, matrix) in MATRICES {
+            let point = network.problem.at(&measured.params)?;
+            files.push((name, Contents::Array(Box::new(move || Ok(matrix(&point).to_dense()?.into_dyn())))));
+        }
+        let arrays = [(PARAMS, measured.params.into_dyn())].into_iter().chain(network.arrays);
+        files.extend(arrays.map(|(name, array)| (name, Contents::Array(Box::new(|| Ok(array))))));
     }
     results::write(&folder, report, pages, files)
 }
 
 fn measure(arguments: &Arguments, network: &Network) -> Result<StudyResults> {
     let &Arguments { epochs, learning_rate, checkpoints, dense_limit, seed, .. } = arguments;
-    let training = Training { epochs, learning_rate, checkpoints, step_scale: network.step_scale.clone() };
+    let training = Training { epochs, learning_rate, checkpoints, ..Training::default() };
     let study = Study {
         training: arguments.weights.is_none().then_some(training),
         approximations: arguments.approximations.clone(),

@@ -3,16 +3,16 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ad_core::ndarray::{Array1, Array2, Axis};
+use ad_core::ndarray::{Array1, Array2, ArrayD};
 use ad_core::random::seeded;
 use ad_core::validate;
 use curvature::{Activation, Loss, Mlp, Problem};
 use serde_json::{Value, json};
 
-use super::Arguments;
 use super::data::{Data, LossName};
+use super::{Arguments, INPUTS, TARGETS};
+use crate::cli::Result;
 use crate::cli::columns::locate;
-use crate::cli::{Result, terminal};
 use crate::io::{Error, Standardizer, Weights, listed, quoted};
 
 /// About how many vectors of parameters a matrix-free study holds at once.
@@ -36,47 +36,35 @@ pub(super) struct Network {
     pub problem: Problem,
     /// Where the study starts.
     pub params: Array1<f64>,
-    /// The natural size of each parameter, for training.
-    pub step_scale: Option<Array1<f64>>,
+    /// The problem's inputs and targets, each with the name of its file.
+    pub arrays: Vec<(&'static str, ArrayD<f64>)>,
+    /// What a saved network was taken to be.
+    pub notes: Vec<String>,
     widths: Vec<usize>,
     activation: Activation,
-    /// How the inputs were standardised, for a network that is trained.
-    standardizer: Option<Standardizer>,
+    units: Units,
+}
+
+/// How the inputs and the targets were standardised, where they were.
+#[derive(Default)]
+struct Units {
+    inputs: Option<Standardizer>,
+    targets: Option<Standardizer>,
 }
 
 impl Network {
-    /// A network on standardised inputs, with random weights.
+    /// A network with random weights, on standardised inputs and, for a regression, standardised targets.
     pub fn untrained(arguments: &Arguments, data: &Data) -> Result<Self> {
         let hidden = arguments.hidden.as_ref().map_or(&[16, 16][..], |hidden| &hidden.0);
         let widths = [&[data.inputs.ncols()], hidden, &[data.outputs()]].concat();
         let fit = |array| {
             Standardizer::fit(array).map_err(|error| Error::file(data.table.path(), error.to_string()))
         };
-        let standardizer = fit(&data.inputs)?;
-        let (mlp, mut network) = Self::build(arguments, data, widths, &standardizer.apply(&data.inputs)?)?;
-        network.standardizer = Some(standardizer);
+        let targets = (data.loss == LossName::Mse).then(|| fit(&data.targets)).transpose()?;
+        let units = Units { inputs: Some(fit(&data.inputs)?), targets };
+        let (mlp, mut network) = Self::build(arguments, data, widths, units)?;
         network.params = mlp.init(&mut seeded(arguments.seed));
-        if data.loss == LossName::Mse {
-            let targets = fit(&data.targets)?;
-            if targets.scale().iter().any(|scale| !(0.01..=100.0).contains(scale)) {
-                terminal::note(
-                    "the target's spread is far from 1. Its units weigh the last layer against the others in every error; rescale it for a balanced comparison",
-                );
-            }
-            network.scale_last_layer(&targets);
-        }
         Ok(network)
-    }
-
-    /// Targets keep their own units, so the last layer starts at their mean and moves in steps of their spread.
-    fn scale_last_layer(&mut self, targets: &Standardizer) {
-        let [inputs, outputs] = [2, 1].map(|back| self.widths[self.widths.len() - back]);
-        let earlier = std::iter::repeat_n(1.0, self.params.len() - (inputs + 1) * outputs);
-        let weight = targets.scale().iter().flat_map(|&scale| std::iter::repeat_n(scale, inputs));
-        let scale: Array1<f64> = earlier.chain(weight).chain(targets.scale().iter().copied()).collect();
-        self.params *= &scale;
-        self.params.slice_axis_mut(Axis(0), (scale.len() - outputs..).into()).scaled_add(1.0, targets.mean());
-        self.step_scale = Some(scale);
     }
 
     /// A network as it was saved, on the inputs as they are.
@@ -102,12 +90,13 @@ impl Network {
         if arguments.hidden.as_ref().is_some_and(|given| given.0 != hidden) {
             return Err(format!("the network's hidden layers are {hidden:?}; leave out --hidden").into());
         }
-        let (mlp, mut network) = Self::build(arguments, data, widths, &data.inputs)?;
+        let (mlp, mut network) = Self::build(arguments, data, widths, Units::default())?;
         if let Some(own) = weights.activation.as_ref().filter(|own| **own != network.activation.to_string()) {
             let (own, given) = (quoted(own), network.activation);
             return Err(format!("the network was trained with {own}, but --activation is {given}").into());
         }
         network.params = weights.params();
+        network.notes = weights.assumptions(&network.activation.to_string());
         // A bias that the file lacks is zero, and is no parameter.
         let model = mlp.model();
         let present = weights.biases().into_iter().flat_map(|bias| [true, bias]);
@@ -121,12 +110,7 @@ impl Network {
     }
 
     /// Everything but the parameters.
-    fn build(
-        arguments: &Arguments,
-        data: &Data,
-        widths: Vec<usize>,
-        inputs: &Array2<f64>,
-    ) -> Result<(Mlp, Self)> {
+    fn build(arguments: &Arguments, data: &Data, widths: Vec<usize>, units: Units) -> Result<(Mlp, Self)> {
         let dim = Weights::count(&widths);
         let what = format!("a study of {dim} parameters");
         validate::fits(&what, &[dim, VECTORS_HELD], "use a smaller network")?;
@@ -137,31 +121,42 @@ impl Network {
             LossName::Logistic => Loss::Logistic,
             LossName::Softmax => Loss::Softmax,
         };
-        let targets = match data.softmax_classes() {
-            Some(_) => data.targets.column(0).into_dyn(),
-            None => data.targets.view().into_dyn(),
+        let standardise = |standardizer: &Option<Standardizer>, array: &Array2<f64>| {
+            standardizer.as_ref().map_or_else(|| Ok(array.clone()), |standardizer| standardizer.apply(array))
         };
-        let problem = Problem::new(&mlp.model(), loss, inputs, &targets).map_err(locate(&data.table))?;
+        let inputs = standardise(&units.inputs, &data.inputs)?.into_dyn();
+        let targets = match data.softmax_classes() {
+            Some(_) => data.targets.column(0).to_owned().into_dyn(),
+            None => standardise(&units.targets, &data.targets)?.into_dyn(),
+        };
+        let problem = Problem::new(&mlp.model(), loss, &inputs, &targets).map_err(locate(&data.table))?;
         let problem = problem.weight_decay(arguments.weight_decay)?;
-        let params = Array1::zeros(0);
-        Ok((mlp, Self { problem, params, step_scale: None, widths, activation, standardizer: None }))
+        let (params, arrays) = (Array1::zeros(0), vec![(INPUTS, inputs), (TARGETS, targets)]);
+        Ok((mlp, Self { problem, params, arrays, notes: Vec::new(), widths, activation, units }))
     }
 
-    /// The weights for raw inputs, if the network was trained here.
+    /// The weights for raw inputs and targets, if the network was trained here.
     pub fn trained(&self, params: &Array1<f64>) -> Result<Option<Weights>> {
-        let fold = |standardizer| Weights::new(&self.widths, params)?.fold(standardizer);
-        let mut weights = self.standardizer.as_ref().map(fold).transpose()?;
-        weights.iter_mut().for_each(|weights| weights.activation = Some(self.activation.to_string()));
-        Ok(weights)
+        let Some(inputs) = &self.units.inputs else { return Ok(None) };
+        let mut weights = Weights::new(&self.widths, params)?.fold(inputs)?;
+        if let Some(targets) = &self.units.targets {
+            weights = weights.fold_targets(targets)?;
+        }
+        weights.activation = Some(self.activation.to_string());
+        Ok(Some(weights))
     }
 
     /// Its part of the report.
     pub fn describe(&self) -> Value {
+        let Units { inputs, targets } = &self.units;
         json!({
             "widths": self.widths,
             "activation": self.activation.to_string(),
-            "input_mean": self.standardizer.as_ref().map(|standardizer| standardizer.mean().to_vec()),
-            "input_scale": self.standardizer.as_ref().map(|standardizer| standardizer.scale().to_vec()),
+            "input_mean": inputs.as_ref().map(|inputs| inputs.mean().to_vec()),
+            "input_scale": inputs.as_ref().map(|inputs| inputs.scale().to_vec()),
+            "target_mean": targets.as_ref().map(|targets| targets.mean().to_vec()),
+            "target_scale": targets.as_ref().map(|targets| targets.scale().to_vec()),
+            "notes": self.notes,
         })
     }
 }
@@ -169,7 +164,11 @@ impl Network {
 impl fmt::Display for Network {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let widths: Vec<String> = self.widths.iter().map(usize::to_string).collect();
-        let inputs = if self.standardizer.is_some() { "standardised" } else { "raw" };
-        write!(f, "{} with {}, on {inputs} inputs", widths.join("-"), self.activation)
+        let data = match self.units {
+            Units { inputs: None, .. } => "raw inputs",
+            Units { targets: None, .. } => "standardised inputs",
+            _ => "standardised inputs and targets",
+        };
+        write!(f, "{} with {}, on {data}", widths.join("-"), self.activation)
     }
 }

@@ -1,46 +1,11 @@
-//! What one cell's text says: a number, a gap, a date, or a word.
-
-use std::borrow::Cow;
+//! What one cell's text looks like: a number, a gap, a date, or a word.
 
 use unicode_normalization::UnicodeNormalization;
 
-/// The character between a number's whole part and its fraction.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum DecimalMark {
-    Point,
-    Comma,
-}
+use super::number::DecimalMark;
 
-impl DecimalMark {
-    pub(super) fn character(self) -> char {
-        match self {
-            Self::Point => '.',
-            Self::Comma => ',',
-        }
-    }
-
-    /// The cell's value, if it is a finite number written with this mark.
-    pub(super) fn parse(self, cell: &str) -> Option<f64> {
-        let plain = match self {
-            Self::Point => Cow::Borrowed(cell),
-            Self::Comma if cell.contains('.') => return None,
-            Self::Comma => Cow::Owned(cell.replace(',', ".")),
-        };
-        let value: f64 = plain.parse().or_else(|_| plain.replace('−', "-").parse()).ok()?;
-        value.is_finite().then_some(value)
-    }
-
-    /// Whether the mark could as well separate thousands, as in `1,234`.
-    pub(super) fn may_group(self, cell: &str) -> bool {
-        cell.trim_start_matches(['-', '+', '−']).split_once(self.character()).is_some_and(|(head, tail)| {
-            (1..=3).contains(&head.len())
-                && !head.starts_with('0')
-                && tail.len() == 3
-                && is_digits(head)
-                && is_digits(tail)
-        })
-    }
-}
+/// What starts a comment in Python and R, in MATLAB, and in C.
+pub(super) const COMMENT_MARKS: [&str; 3] = ["#", "%", "//"];
 
 pub(super) fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
@@ -51,15 +16,24 @@ pub(super) fn is_missing(cell: &str) -> bool {
     matches!(cell, "" | "NA" | "N/A" | "n/a" | "#N/A" | "<NA>" | "NaN" | "nan" | "NULL" | "null" | "?")
 }
 
+/// Whether the cell is shaped like a spreadsheet's error in any language: `#DIV/0!`, `#NV`, `#¡VALOR!`, `####`.
+pub(super) fn is_spreadsheet_error(cell: &str) -> bool {
+    cell.strip_prefix('#').is_some_and(|rest| {
+        rest.starts_with(|c: char| !c.is_ascii_digit())
+            && !rest.contains(|c: char| c == ' ' || c.is_lowercase())
+    })
+}
+
 /// Whether the cell is a number in some locale's spelling, whether or not this file's spelling reads it.
 pub(super) fn looks_numeric(cell: &str) -> bool {
     let body = cell.trim_start_matches(['-', '+', '−', '(']).trim_end_matches(['-', ')']);
     let bare: String =
         body.chars().filter(|c| !matches!(c, '.' | ',' | '\'' | '\u{a0}' | '\u{202f}')).collect();
-    !body.ends_with(',') && bare.starts_with(|c: char| c.is_ascii_digit()) && bare.parse::<f64>().is_ok()
+    (!body.ends_with(',') && bare.starts_with(|c: char| c.is_ascii_digit()) && bare.parse::<f64>().is_ok())
+        || [DecimalMark::Point, DecimalMark::Comma].iter().any(|mark| mark.parse(cell).is_some())
 }
 
-/// The unit of a quantity such as `12 kg`, `5%` or `$3.50`.
+/// The unit of a quantity such as `12 kg` or `$3.50`.
 pub(super) fn unit(cell: &str) -> Option<&str> {
     let amount = cell.trim_start_matches(['$', '€', '£', '¥']);
     if amount.len() < cell.len() {
@@ -71,20 +45,6 @@ pub(super) fn unit(cell: &str) -> Option<&str> {
 
 /// Whether the cell starts like `2024-03`, `31.12.2024` or `12:30`, or has a month's name beside a number.
 pub(super) fn is_date(cell: &str) -> bool {
-    const MONTHS: [&str; 12] = [
-        "january",
-        "february",
-        "march",
-        "april",
-        "may",
-        "june",
-        "july",
-        "august",
-        "september",
-        "october",
-        "november",
-        "december",
-    ];
     let start = cell.split([' ', 'T']).next().unwrap_or(cell);
     let numeric = ['-', '/', '.', ':'].into_iter().any(|separator| {
         let lengths: Option<Vec<_>> =
@@ -97,8 +57,14 @@ pub(super) fn is_date(cell: &str) -> bool {
         )
     });
     let words = || cell.split(|c: char| !c.is_alphanumeric());
-    let is_month = |word: &str| word.len() >= 3 && MONTHS.iter().any(|m| m.starts_with(&word.to_lowercase()));
     numeric || (words().any(is_digits) && words().any(is_month))
+}
+
+/// Whether the word is an English month's name, or at least three letters of one.
+pub(super) fn is_month(word: &str) -> bool {
+    const MONTHS: &str =
+        "january february march april may june july august september october november december";
+    word.len() >= 3 && MONTHS.split(' ').any(|month| month.starts_with(&word.to_lowercase()))
 }
 
 /// Whether the cell is a year from 1900 to 2099, a month and a day, as in `20240131`.

@@ -5,7 +5,9 @@
 
 use std::collections::HashSet;
 
-use super::cell::{DecimalMark, is_digits, is_missing, looks_numeric};
+use super::Header;
+use super::cell::{COMMENT_MARKS, is_digits, is_missing, looks_numeric};
+use super::number::DecimalMark;
 use super::records::{Record, Records, SAMPLE, most_common};
 
 /// Where the table starts.
@@ -18,8 +20,16 @@ pub(super) struct Start {
     pub(super) width: usize,
 }
 
-pub(super) fn find(records: &Records) -> Start {
-    let sample = Sample::new(records);
+/// Where the table starts, or the line that leaves it in doubt and why.
+pub(super) fn find(records: &Records, given: Option<Header>) -> Result<Start, (usize, String)> {
+    if let Some(Header::Line(line)) = given {
+        let index = records.from(0).position(|record| record.line == line);
+        let index = index.ok_or((line, "holds no names; --header counts the file's lines from 1".into()))?;
+        let sample = Sample::new(records, index + 1);
+        let header = Some((index, sample.cells_as_names(records.get(index))));
+        return Ok(Start { header, first_row: index + 1, width: sample.numeric.len() });
+    }
+    let sample = Sample::new(records, 0);
     let width = sample.numeric.len();
     let top = || records.from(0).enumerate();
     let anchor = top().find(|(_, record)| sample.is_complete(*record)).map(|(index, _)| index);
@@ -27,7 +37,9 @@ pub(super) fn find(records: &Records) -> Start {
     let above = || top().take(anchor.unwrap_or(SAMPLE));
     let named = |(index, record): (usize, Record)| Some((index, sample.names(record)?));
 
-    let header = if sample.numeric.contains(&true) {
+    let header = if given == Some(Header::Absent) {
+        None
+    } else if sample.numeric.contains(&true) {
         let last = |comment: bool| {
             let lines = above().filter(|(_, record)| record.is_comment() == comment).filter_map(named);
             lines.filter(|(_, names)| sample.is_wordy(names)).last()
@@ -47,7 +59,27 @@ pub(super) fn find(records: &Records) -> Start {
             top().position(|(_, record)| !record.is_comment() && is_row(record)).unwrap_or(0)
         }
     };
-    Start { header, first_row, width }
+    if given.is_none() && header.is_none() && first_row + 1 < records.len() && may_count(records, first_row) {
+        let line = records.get(first_row).line;
+        let choice = format!("give --header {line} if it is the header, or --header none if it is a row");
+        return Err((
+            line,
+            format!("this may be a row of data, or pandas' numbers for the columns; {choice}"),
+        ));
+    }
+    Ok(Start { header, first_row, width })
+}
+
+/// Whether this record is `0` or `0,1` above columns as pandas writes them: with a fraction in every row, or in none.
+fn may_count(records: &Records, index: usize) -> bool {
+    let first = records.get(index);
+    let is_uniform = |column| {
+        let has_fraction = |row: Record| row.cell(column).contains(['.', ',', 'e']);
+        let mut rows = records.from(index + 1).take(SAMPLE).filter(|row| looks_numeric(row.cell(column)));
+        rows.next().is_none_or(|top| rows.all(|row| has_fraction(row) == has_fraction(top)))
+    };
+    first.width() <= 2
+        && (0..first.width()).all(|column| first.cell(column) == column.to_string() && is_uniform(column))
 }
 
 /// What the first records say of each column.
@@ -58,9 +90,11 @@ struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    fn new(records: &'a Records) -> Self {
-        let width = most_common(records.uncommented().map(Record::width));
-        let rows: Vec<_> = records.uncommented().filter(|record| record.width() >= width).collect();
+    /// Looks at the records from this index on.
+    fn new(records: &'a Records, first: usize) -> Self {
+        let uncommented = || records.from(first).filter(|record| !record.is_comment()).take(SAMPLE);
+        let width = most_common(uncommented().map(Record::width));
+        let rows: Vec<_> = uncommented().filter(|record| record.width() >= width).collect();
         let numeric = (0..width).map(|column| {
             let numbers = rows.iter().filter(|row| looks_numeric(row.cell(column))).count();
             numbers > 0 && 2 * numbers + 1 >= rows.len()
@@ -75,20 +109,24 @@ impl<'a> Sample<'a> {
             && columns.all(|(&numeric, cell)| !numeric || looks_numeric(cell))
     }
 
-    /// The record's cells as names, if it has about one for each column.
-    fn names(&self, record: Record) -> Option<Vec<String>> {
+    fn cells_as_names(&self, record: Record) -> Vec<String> {
         let width = self.numeric.len();
         let mut names: Vec<String> = record.cells().take(record.width()).map(str::to_owned).collect();
-        if let Some(rest) = record.cell(0).strip_prefix('#') {
+        if COMMENT_MARKS.contains(&record.cell(0)) && names.len() > width {
+            names.remove(0);
+        } else if let Some(rest) = record.cell(0).strip_prefix('#') {
             names[0] = rest.trim_start().to_owned();
-            if rest.is_empty() && names.len() > width {
-                names.remove(0);
-            }
         }
         // R leaves out the cell above its row names.
         if names.len() + 1 == width && !record.is_comment() && self.starts_with_row_names() {
             names.insert(0, String::new());
         }
+        names
+    }
+
+    /// The record's cells as names, if it has about one for each column.
+    fn names(&self, record: Record) -> Option<Vec<String>> {
+        let (names, width) = (self.cells_as_names(record), self.numeric.len());
         let filled = names.iter().filter(|name| !name.is_empty()).count();
         let fits = if record.is_comment() { names.len() == width } else { names.len() + 1 >= width };
         (fits && 2 * filled > width).then_some(names)

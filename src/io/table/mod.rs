@@ -1,24 +1,33 @@
 //! A table of delimited text, read as people save it.
 
+mod categories;
 mod cell;
 mod column;
+mod date;
+mod format;
 mod header;
+mod number;
 mod records;
+pub(super) mod suspects;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use cell::DecimalMark;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 pub use column::Column;
+pub(super) use date::Calendar;
+pub use format::{Format, Header, Meaning};
+pub use number::DecimalMark;
+use number::Notation;
 use records::{Record, Records};
 
 use super::{Error, Result, listed, quoted, read_file};
 
 /// The cells of a delimited text file, by column.
 ///
-/// The separator (comma, semicolon, tab or spaces), the decimal mark and the header are found from the text, which is
-/// UTF-8, or UTF-16 with a byte-order mark. Blank rows are skipped. Lines above the header and an unnamed first column
-/// are left out, and [`Table::notes`] says so. No other row is dropped, and no cell is interpreted until its column is used.
+/// The character encoding, the separator, the decimal mark and the header are found from the file, unless a [`Format`]
+/// gives them. Blank rows are skipped. Lines above the header and an unnamed first column are left out, and
+/// [`Table::notes`] says so. No other row is dropped, and no cell is interpreted until its column is used.
 #[derive(Clone, Debug)]
 pub struct Table {
     path: PathBuf,
@@ -28,9 +37,11 @@ pub struct Table {
     first_row: usize,
     /// Each column's position in the file, from zero, and its name.
     columns: Vec<(usize, String)>,
-    /// The indices in `columns` of each folded name.
+    /// The indices in `columns` under each name's [`key`].
     by_name: HashMap<String, Vec<usize>>,
-    mark: DecimalMark,
+    notation: Notation,
+    /// What the owner says that columns hold, by position in the file.
+    meanings: HashMap<usize, Meaning>,
     notes: Vec<String>,
 }
 
@@ -39,38 +50,65 @@ impl Table {
     ///
     /// Fails if the file has no rows, or a row has too few or too many cells.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        Self::parse(&path, &read_file(path.as_ref())?)
+        Self::read_as(path, &Format::default())
+    }
+
+    /// As [`Table::read`], with what is known of the file's format.
+    pub fn read_as(path: impl AsRef<Path>, format: &Format) -> Result<Self> {
+        Self::parse_as(&path, &read_file(path.as_ref())?, format)
     }
 
     /// Reads a file's contents. `path` only names it in messages.
     pub fn parse(path: impl AsRef<Path>, bytes: &[u8]) -> Result<Self> {
+        Self::parse_as(path, bytes, &Format::default())
+    }
+
+    /// As [`Table::parse`], with what is known of the file's format.
+    pub fn parse_as(path: impl AsRef<Path>, bytes: &[u8], format: &Format) -> Result<Self> {
         let path = path.as_ref();
-        let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(bytes, true);
+        let (text, _, _) = detector.guess(None, Utf8Detection::Allow).decode(bytes);
         if let Some(offset) = text.find('\0') {
             let reason = "holds a NUL byte, so this is not a table of text; save it as CSV in UTF-8";
             return Err(Error::line(path, 1 + records::line_breaks(&text[..offset]), reason));
         }
-        let records = Records::split(path, &text)?;
-        let header::Start { header, first_row, width } = header::find(&records);
+        let records = Records::split(path, &text, format)?;
+        let header::Start { header, first_row, width } = header::find(&records, format.header)
+            .map_err(|(line, reason)| Error::line(path, line, reason))?;
         if first_row >= records.len() {
             return Err(Error::file(path, "has no rows of data"));
         }
         let (header, names) =
             header.map_or((None, vec![String::new(); width]), |(at, names)| (Some(at), names));
+        let (notation, assumption) = Notation::find(&records, first_row, format.decimal);
         let mut table = Self {
             path: path.into(),
-            mark: decimal_mark(&records, first_row),
+            notation,
+            meanings: HashMap::new(),
             records,
             header,
             first_row,
             columns: Vec::new(),
             by_name: HashMap::new(),
-            notes: Vec::new(),
+            notes: assumption.into_iter().collect(),
         };
         table.check_widths(&names)?;
         table.describe_start(&names);
         table.name_columns(names);
         Ok(table)
+    }
+
+    /// Says what a column holds, in place of what its cells suggest. It is given as to [`Table::column`].
+    pub fn declare(&mut self, column: &str, meaning: Meaning) -> Result<()> {
+        let position = self.column(column)?.number() - 1;
+        if self.meanings.insert(position, meaning).is_some_and(|other| other != meaning) {
+            return Err(Error::file(
+                &self.path,
+                format!("{} cannot hold both numbers and categories", quoted(column)),
+            ));
+        }
+        Ok(())
     }
 
     fn check_widths(&self, names: &[String]) -> Result<()> {
@@ -88,7 +126,7 @@ impl Table {
                 column::label(row.len(), name)
             ),
             None => format!(
-                "the row has {} cells where {standard}; put quotation marks around a cell that holds the separator",
+                "the row has {} cells where {standard}; put quotation marks around a cell that holds the separator, or give --separator or --header",
                 row.width()
             ),
         };
@@ -105,6 +143,9 @@ impl Table {
         let gap = self.body().zip(self.body().skip(1)).find(|(upper, lower)| upper.line + 1 < lower.line);
         if let Some(line) = gap.map(|(upper, _)| upper.line + 1).filter(|_| names.len() == 1) {
             self.notes.push(format!("blank lines, such as line {line}, are not rows"));
+        }
+        if names.len() == 1 && self.notation.mark == DecimalMark::Comma {
+            self.notes.push("there is one column, since the commas are read as decimal marks".into());
         }
         if self.header.is_none() {
             self.notes.push("there is no header, so the columns go by number, from 1".into());
@@ -125,7 +166,7 @@ impl Table {
                 continue;
             }
             let name = if name.is_empty() { format!("column {}", position + 1) } else { name };
-            self.by_name.entry(cell::folded(&name)).or_default().push(self.columns.len());
+            self.by_name.entry(key(&name)).or_default().push(self.columns.len());
             self.columns.push((position, name));
         }
     }
@@ -177,7 +218,7 @@ impl Table {
 
     /// The column with this name, if there is one. An exact match goes before one in another letter case.
     pub(crate) fn find(&self, name: &str) -> Result<Option<Column<'_>>> {
-        let alike = self.by_name.get(&cell::folded(name)).into_iter().flatten();
+        let alike = self.by_name.get(&key(name)).into_iter().flatten();
         let (exact, alike): (Vec<_>, Vec<_>) =
             alike.map(|&index| Column::new(self, index)).partition(|column| column.name() == name);
         match if exact.is_empty() { &alike[..] } else { &exact[..] } {
@@ -196,8 +237,9 @@ impl Table {
     pub(crate) fn no_such_column(&self, name: &str) -> Error {
         let Some(header) = self.header else {
             let (name, last) = (quoted(name), self.columns().last().map_or(0, Column::number));
-            let reason =
-                format!("has no header, so no column is named {name}; its columns are numbered 1 to {last}");
+            let reason = format!(
+                "has no header, so no column is named {name}; its columns are numbered 1 to {last}, unless --header gives the line of names"
+            );
             return Error::file(&self.path, reason);
         };
         let folded = cell::folded(name);
@@ -215,22 +257,7 @@ impl Table {
     }
 }
 
-/// The mark that most numbers prove: `0,5` does, where `1,500` may be a whole number.
-fn decimal_mark(records: &Records, first_row: usize) -> DecimalMark {
-    use DecimalMark::{Comma, Point};
-    let cells = || records.from(first_row).flat_map(Record::cells);
-    let marked = |mark: DecimalMark| {
-        cells().filter(move |cell| cell.contains(mark.character()) && mark.parse(cell).is_some())
-    };
-    let proofs = |mark: DecimalMark| marked(mark).filter(move |cell| !mark.may_group(cell));
-    let commas = proofs(Comma).count();
-    let points = proofs(Point).take(commas + 1).count();
-    if commas + points > 0 || records.separator != b';' {
-        return if commas > points { Comma } else { Point };
-    }
-    // Semicolons go with decimal commas, and so `1.500` next to `999` is refused as ambiguous.
-    let rows = || records.from(first_row).zip(records.from(first_row + 1));
-    let mixes = |(a, b): (&str, &str)| Point.may_group(a) != Point.may_group(b);
-    let grouped = rows().any(|(upper, lower)| upper.cells().zip(lower.cells()).any(mixes));
-    if grouped || marked(Comma).next().is_some() { Comma } else { Point }
+/// What a name is found by. MATLAB's `%` before the first one may be a comment's mark or a part of the name.
+fn key(name: &str) -> String {
+    cell::folded(name.trim_start_matches(['%', '/']))
 }

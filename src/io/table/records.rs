@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::cell::{is_missing, looks_numeric};
+use super::Format;
+use super::cell::{COMMENT_MARKS, is_missing, is_spreadsheet_error, looks_numeric};
+use super::number::DecimalMark;
 use crate::io::{Error, Result};
 
 /// How many records decide the separator and the header.
@@ -51,34 +53,57 @@ impl<'a> Record<'a> {
 
     pub(super) fn is_comment(self) -> bool {
         let first = self.cell(0);
-        // Such as #DIV/0! and #NAME?.
-        let is_spreadsheet_error =
-            first.ends_with(['!', '?']) && !first.contains(|c: char| c == ' ' || c.is_lowercase());
-        ["#", "%", "//"].iter().any(|mark| first.starts_with(mark))
-            && !is_missing(first)
-            && !is_spreadsheet_error
+        // `#TITLE` has the shape of `#NV`, but no numbers beside it.
+        let is_error =
+            is_spreadsheet_error(first) && (first.ends_with(['!', '?']) || self.cells().any(looks_numeric));
+        COMMENT_MARKS.iter().any(|mark| first.starts_with(mark)) && !is_missing(first) && !is_error
     }
 }
 
 impl Records {
-    /// Splits `text` at the separator that yields the most numbers.
-    pub(super) fn split(path: &Path, text: &str) -> Result<Self> {
+    /// Splits `text` at the format's separator, or else at the one that yields the most numbers.
+    pub(super) fn split(path: &Path, text: &str, format: &Format) -> Result<Self> {
         if u32::try_from(text.len() + 1).is_err() {
             return Err(Error::file(path, "holds more than 4 GiB of text"));
         }
+        let separator = match format.separator {
+            None => Self::likeliest_separator(path, text, format.decimal),
+            Some(given) if given.is_ascii() && !"\"\r\n".contains(given) => given as u8,
+            Some(given) => return Err(Error::file(path, format!("{given:?} cannot separate cells"))),
+        };
+        Self::split_at(path, text, separator, Extent::All)
+    }
+
+    fn likeliest_separator(path: &Path, text: &str, decimal: Option<DecimalMark>) -> u8 {
         let head =
             &text[..(0..=text.len().min(4 << 20)).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0)];
+        let sample = |separator| Self::split_at(path, head, separator, Extent::Sample).ok();
+        // R's `"1",5` is a row's name and a number.
+        if !head.contains("\",") && sample(b';').is_some_and(|lines| lines.is_one_column(decimal)) {
+            return b';';
+        }
         let score = |separator| {
-            let sample = Self::split_at(path, head, separator, Extent::Sample).ok()?;
+            let sample = sample(separator)?;
             let numeric =
                 sample.uncommented().flat_map(Record::cells).filter(|cell| looks_numeric(cell)).count();
             (most_common(sample.uncommented().map(Record::len)) > 1).then_some((numeric, separator))
         };
         // The last wins a tie: decimal commas between semicolons split into numbers too.
         // Spaces pad cells and join words, so they separate only where nothing else does.
-        let best = b",;\t".iter().copied().filter_map(score).max_by_key(|&(numeric, _)| numeric);
-        let separator = best.or_else(|| score(b' ')).map_or(b',', |(_, separator)| separator);
-        Self::split_at(path, text, separator, Extent::All)
+        let best = b",;\t|".iter().copied().filter_map(score).max_by_key(|&(numeric, _)| numeric);
+        best.or_else(|| score(b' ')).map_or(b',', |(_, separator)| separator)
+    }
+
+    /// Whether the lines are mostly numbers with a decimal comma, under a single name or by the user's word.
+    fn is_one_column(&self, decimal: Option<DecimalMark>) -> bool {
+        let lines = || self.uncommented().map(|line| line.cell(0));
+        let is_number = |line: &&str| line.contains(',') && DecimalMark::Comma.parse(line).is_some();
+        let numbers = lines().filter(is_number).count();
+        let above = lines().take_while(|line| !looks_numeric(line)).last();
+        let is_named = above.is_some_and(|name| !name.contains(','));
+        self.uncommented().all(|line| line.len() == 1)
+            && 2 * numbers > lines().filter(|line| line.contains(',')).count()
+            && decimal.map_or(is_named, |mark| mark == DecimalMark::Comma)
     }
 
     fn split_at(path: &Path, text: &str, separator: u8, extent: Extent) -> Result<Self> {
