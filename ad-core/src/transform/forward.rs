@@ -4,13 +4,14 @@ use smallvec::SmallVec;
 
 use super::sweep::{Slots, Visit, between, check_seeds, or_zeros};
 use crate::ops::sum_of;
-use crate::tape::{self, Node, Origin, Var, on_behalf_of, operation};
+use crate::tape::{Id, Node, Origin, Var, on_behalf_of, operation};
 
-/// Says, by its name, whether a scope's rules read their saved values as constants.
-pub(super) type Frozen<'a> = Option<&'a dyn Fn(&str) -> bool>;
+/// What the rule of a node reads in place of a value that it saved. Only that *use* changes: the value keeps its own
+/// tangent for other nodes' rules.
+pub(super) type Saved<'a> = &'a dyn Fn(Id, Var) -> Var;
 
 /// The tangent of each output, where `None` is a symbolic zero.
-pub(super) fn tangents(seeds: &[(Var, Var)], outputs: &[Var], frozen: Frozen) -> Option<Vec<Option<Var>>> {
+pub(super) fn tangents(seeds: &[(Var, Var)], outputs: &[Var], saved: Saved) -> Option<Vec<Option<Var>>> {
     let sources: Vec<Var> = seeds.iter().map(|seed| seed.0).collect();
     let (start, nodes) = between(&sources, outputs, Node::tangent_args)?;
     let mut known = Slots::from(start);
@@ -25,16 +26,7 @@ pub(super) fn tangents(seeds: &[(Var, Var)], outputs: &[Var], frozen: Frozen) ->
             continue;
         }
         on_behalf_of(Origin { derived: true, ..visit.origin }, || {
-            if frozen.is_some_and(|frozen| {
-                frozen(&tape::with(|t| t.graph.scope(id).to_owned()).unwrap_or_default())
-            }) {
-                // Each *use* of a saved value is frozen; the value keeps its tangent for other nodes' rules.
-                visit
-                    .args
-                    .iter_mut()
-                    .chain([&mut visit.output])
-                    .for_each(|saved| *saved = saved.stop_gradient());
-            }
+            visit.args.iter_mut().chain([&mut visit.output]).for_each(|value| *value = saved(id, *value));
             let tangent = visit.op.jvp(&visit.call(), &incoming).map(|t| t.broadcast_to(output.dims()));
             known.set(output, sum_of([tangent, known.get(output)]));
         });
@@ -51,6 +43,6 @@ pub(super) fn tangents(seeds: &[(Var, Var)], outputs: &[Var], frozen: Frozen) ->
 pub fn pushforward(seeds: &[(Var, Var)], outputs: &[Var]) -> Vec<Var> {
     operation("jvp", || {
         check_seeds(seeds);
-        or_zeros(tangents(seeds, outputs, None), outputs)
+        or_zeros(tangents(seeds, outputs, &|_, value| value), outputs)
     })
 }

@@ -4,11 +4,13 @@
 mod batch;
 mod forward;
 pub(crate) mod functional;
+mod operation;
 mod reverse;
 mod structure;
 mod sweep;
 
 pub use batch::vmap_last;
 pub use forward::pushforward;
-pub use reverse::{pullback, pullback_curved_in};
+pub use operation::Operation;
+pub use reverse::{pullback, pullback_curved_in, pullback_gated};
 pub use structure::{AffineLayer, Site, affine_layers, scopes_between};

@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::forward::{self, Frozen};
+use super::forward::{self, Saved};
+use super::operation::{Operation, curved_nodes};
 use super::sweep::{Slots, Visit, between, check_seeds, or_zeros};
-use crate::ops::{Binary, Embed, Op, Span, View, sum_of};
-use crate::tape::{Id, Node, Var, on_behalf_of, operation, shape_error};
+use crate::ops::{Binary, Custom, Embed, Op, Span, View, sum_of};
+use crate::tape::{self, Id, Node, Var, on_behalf_of, operation, shape_error};
 
 /// The cotangents gathered so far.
 struct Cotangents {
@@ -27,11 +28,11 @@ impl Cotangents {
     }
 }
 
-fn adjoints(seeds: &[(Var, Var)], wrt: &[Var], frozen: Frozen) -> Option<Vec<Option<Var>>> {
+fn adjoints(seeds: &[(Var, Var)], wrt: &[Var], saved: Saved) -> Option<Vec<Option<Var>>> {
     check_seeds(seeds);
     let inputs: Vec<(Var, Var)> = wrt.iter().map(|&x| (x, Var::placeholder(&x.dims()))).collect();
     let outputs: Vec<Var> = seeds.iter().map(|seed| seed.0).collect();
-    let tangents = forward::tangents(&inputs, &outputs, frozen)?;
+    let tangents = forward::tangents(&inputs, &outputs, saved)?;
 
     let placeholders: Vec<Var> = inputs.iter().map(|input| input.1).collect();
     let roots: Vec<Var> = tangents.iter().flatten().copied().collect();
@@ -81,7 +82,7 @@ fn adjoints(seeds: &[(Var, Var)], wrt: &[Var], frozen: Frozen) -> Option<Vec<Opt
 /// A seed is a pair (value, cotangent). `wrt` may hold intermediate values.
 #[track_caller]
 pub fn pullback(seeds: &[(Var, Var)], wrt: &[Var]) -> Vec<Var> {
-    operation("vjp", || or_zeros(adjoints(seeds, wrt, None), wrt))
+    operation("vjp", || or_zeros(adjoints(seeds, wrt, &|_, value| value), wrt))
 }
 
 /// The same values as [`pullback`], with a derivative that holds the curvature of chosen [scopes](crate::scope).
@@ -91,5 +92,30 @@ pub fn pullback(seeds: &[(Var, Var)], wrt: &[Var]) -> Vec<Var> {
 /// count as linear. Nodes outside every scope have the name `""`. What flows through the cotangents is kept.
 #[track_caller]
 pub fn pullback_curved_in(seeds: &[(Var, Var)], wrt: &[Var], curved: impl Fn(&str) -> bool) -> Vec<Var> {
-    operation("vjp", || or_zeros(adjoints(seeds, wrt, Some(&|scope| !curved(scope))), wrt))
+    let saved = |id, value: Var| if curved(&scope_of(id)) { value } else { value.stop_gradient() };
+    operation("vjp", || or_zeros(adjoints(seeds, wrt, &saved), wrt))
+}
+
+/// The same values as [`pullback`], with a derivative in which each node's curvature is multiplied by a gate.
+///
+/// `gate` gives a number s for a node's scope and its kind of operation. The sum of [`pullback_curved_in`] becomes
+/// Σₖ sₖ Uₖᵀ ∇²(ȳₖᵀ φₖ) Uₖ, so one gradient of a quadratic form in the gates gives that form for every term.
+#[track_caller]
+pub fn pullback_gated(seeds: &[(Var, Var)], wrt: &[Var], gate: impl Fn(&str, Operation) -> Var) -> Vec<Var> {
+    let outputs: Vec<Var> = seeds.iter().map(|seed| seed.0).collect();
+    let ends = tape::ids(wrt).zip(tape::ids(&outputs));
+    let kinds = ends.and_then(|(wrt, outputs)| tape::with(|tape| curved_nodes(&tape.graph, &wrt, &outputs)));
+    let gated = |(id, kind)| (id, gate(&scope_of(id), kind));
+    let mut kinds: Vec<_> = kinds.into_iter().flatten().collect();
+    kinds.sort();
+    let gates: FxHashMap<Id, Var> = kinds.into_iter().map(gated).collect();
+    let saved = |id, value| match gates.get(&id) {
+        Some(&gate) => Custom::record(value, &[value, gate], |inputs, _, t| Some(t[0]? * inputs[1])),
+        None => value,
+    };
+    operation("vjp", || or_zeros(adjoints(seeds, wrt, &saved), wrt))
+}
+
+fn scope_of(id: Id) -> String {
+    tape::with(|tape| tape.graph.scope(id).to_owned()).unwrap_or_default()
 }

@@ -2,7 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ops::{Binary, Labels, Op, Reduce, Unary, View};
+use super::operation::is_linear;
+use crate::ops::{Binary, Labels, Op, View};
 use crate::tape::{self, Graph, Id, Node, Shape, Tape, Var};
 
 /// One use of a weight matrix W, in a product z = W a.
@@ -228,15 +229,7 @@ pub fn scopes_between(params: &[Var], output: Var) -> Vec<String> {
                 continue;
             }
             active.insert(id);
-            let linear = match &graph[id].op {
-                Op::View(_) | Op::Embed(_) | Op::Gather(_) | Op::Scatter(_) | Op::Select(_) => true,
-                Op::Reduce(Reduce::Sum) | Op::Unary(Unary::Neg) | Op::Binary(Binary::Add | Binary::Sub) => {
-                    true
-                }
-                Op::Binary(Binary::Mul) | Op::Contract(_) => moving == 1,
-                Op::Binary(Binary::Div) => !active.contains(&graph[id].args[1]),
-                _ => false,
-            };
+            let linear = is_linear(&graph[id], |arg| active.contains(arg));
             let name = graph.scope(id);
             let worth_naming = !(linear && name.is_empty());
             if worth_naming && !names.iter().rev().any(|known| known == name) {
