@@ -2,16 +2,17 @@
 //!
 //! They are √diag(s² M⁻¹), with s² the residual variance and M either matrix. With no argument, both are set against
 //! the spread of many refits of generated data. Given a file of NIST's Statistical Reference Datasets for nonlinear
-//! regression, such as `Thurber.dat`, they are set against its certified values.
+//! regression, such as `Thurber.dat`, it fits from the file's second start, and they are set against the certified ones.
 
 use std::error::Error;
 use std::f64::consts::{PI, TAU};
 
-use curvlab::ad_core::linalg::Cholesky;
-use curvlab::ad_core::ndarray::{Array1, Array2, Axis, array};
+use curvlab::ad_core::linalg::{Cholesky, qr};
+use curvlab::ad_core::ndarray::{Array1, Array2, Axis, array, s};
+use curvlab::ad_core::optim::GaussNewton;
 use curvlab::ad_core::random::{normal, seeded};
 use curvlab::ad_core::{Layout, LinearOperator, Var};
-use curvlab::curvature::{Curvature, Loss, Model, Point, Problem};
+use curvlab::curvature::{Loss, Model, Point, Problem};
 use curvlab::plot::{Figure, Plot, Scale, Series, Table};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -53,6 +54,28 @@ struct Fit {
     reference: (&'static str, Array1<f64>),
 }
 
+/// The least-squares fit that damped Gauss-Newton steps reach from `start`.
+fn least_squares(model: &Model, x: &Array1<f64>, y: &Array1<f64>, start: &Array1<f64>) -> Result<Point> {
+    let problem = Problem::new(model, Loss::Squared, x, y)?;
+    let minimum = GaussNewton::default().minimize(&problem, start)?;
+    if !minimum.converged() {
+        return Err(format!("the fit did not converge: {}", minimum.stop).into());
+    }
+    Ok(problem.at(&minimum.x)?)
+}
+
+/// diag (JᵀJ)⁻¹ from J = QR, as the squared rows of R⁻¹. Forming the GGN JᵀJ would lose twice the digits.
+fn inverse_ggn_diagonal(here: &Point) -> Result<Array1<f64>> {
+    let r = qr(&here.jacobians()?.remove_axis(Axis(1)))?.r;
+    let mut inverse = Array2::<f64>::eye(r.nrows());
+    for i in (0..r.nrows()).rev() {
+        let row =
+            (&inverse.row(i) - r.slice(s![i, i + 1..]).dot(&inverse.slice(s![i + 1.., ..]))) / r[[i, i]];
+        inverse.row_mut(i).assign(&row);
+    }
+    Ok(inverse.pow2().sum_axis(Axis(1)))
+}
+
 fn certified(path: &str) -> Result<Fit> {
     let text = std::fs::read_to_string(path).map_err(|error| format!("{path}: {error}"))?;
     let name = text.split_once("Dataset Name:").and_then(|(_, rest)| rest.split_whitespace().next());
@@ -65,9 +88,17 @@ fn certified(path: &str) -> Result<Fit> {
     let listed = header.lines().filter_map(|line| line.trim().strip_prefix('b')?.split_once('='));
     let listed = columns(listed.map(|(_, numbers)| numbers).collect(), 4)?;
     let data = columns(data.trim().lines().skip(1).collect(), 2)?;
-    let [y, x, params, errors] =
-        [data.column(0), data.column(1), listed.column(2), listed.column(3)].map(|column| column.to_owned());
-    Ok(Fit { model: model(name, params.len())?, x, y, params, reference: ("certified", errors) })
+    let [y, x, start, certified, errors] =
+        [data.column(0), data.column(1), listed.column(1), listed.column(2), listed.column(3)]
+            .map(|column| column.to_owned());
+    let model = model(name, start.len())?;
+    let params = least_squares(&model, &x, &y, &start)?.params().to_owned();
+    println!("Largest relative gap to the certified parameters: {:.2e}\n", largest_gap(&params, &certified));
+    Ok(Fit { model, x, y, params, reference: ("certified", errors) })
+}
+
+fn largest_gap(found: &Array1<f64>, reference: &Array1<f64>) -> f64 {
+    (found / reference - 1.0).fold(0.0, |largest, gap| gap.abs().max(largest))
 }
 
 /// s², from the loss, which is half the sum of squares.
@@ -80,12 +111,7 @@ fn generated() -> Result<Fit> {
     let (model, x, rng) = (model("Rat42", 3)?, Array1::linspace(5.0, 80.0, 12), &mut seeded(0));
     let mut simulate_and_fit = |truth: &Array1<f64>, noise: f64| -> Result<(Array1<f64>, Point)> {
         let y = model.predict(truth, &x)?.remove_axis(Axis(1)) + noise * normal(x.len(), rng);
-        let problem = Problem::new(&model, Loss::Squared, &x, &y)?;
-        let mut here = problem.at(truth)?;
-        for _ in 0..12 {
-            let gauss_newton = Cholesky::new(&here.ggn().to_dense()?)?.solve(&here.value_and_grad()?.1)?;
-            here = problem.at(&(here.params() - &gauss_newton))?;
-        }
+        let here = least_squares(&model, &x, &y, truth)?;
         Ok((y, here))
     };
     let (y, best) = simulate_and_fit(&array![70.0, 2.6, 0.07], 2.0)?;
@@ -102,17 +128,15 @@ fn main() -> Result<()> {
         std::env::args().nth(1).map_or_else(generated, |path| certified(&path))?;
     let here = Problem::new(&model, Loss::Squared, &x, &y)?.at(&params)?;
     let variance = residual_variance(&here)?;
-    let errors = |matrix: Curvature| -> Result<Array1<f64>> {
-        Ok((variance * &Cholesky::new(&matrix.to_dense()?)?.inverse()?.diag()).sqrt())
-    };
-    let (ggn, hessian) = (errors(here.ggn())?, errors(here.hessian())?);
+    let ggn = (variance * inverse_ggn_diagonal(&here)?).sqrt();
+    let hessian = (variance * &Cholesky::new(&here.hessian().to_dense()?)?.inverse()?.diag()).sqrt();
 
     let names: Vec<String> = (1..=params.len()).map(|i| format!("b{i}")).collect();
     let mut table = Table::new(["parameter", "estimate", source, "from the GGN", "from H"]);
     for (i, name) in names.iter().enumerate() {
         table.row(name.as_str()).cells([params[i], reference[i], ggn[i], hessian[i]]);
     }
-    let largest = |errors: &Array1<f64>| (errors / &reference - 1.0).abs().fold(0.0, |a, &b| b.max(a));
+    let largest = |errors: &Array1<f64>| largest_gap(errors, &reference);
     println!("{table}\n");
     println!("Largest relative gap to \"{source}\": GGN {:.2e}, H {:.2e}", largest(&ggn), largest(&hessian));
 

@@ -38,6 +38,7 @@ pub mod laplace;
 mod layer;
 mod loss;
 mod matrix;
+mod minimize;
 mod mlp;
 mod model;
 pub mod nn;

@@ -16,6 +16,7 @@
 pub(crate) mod cholesky;
 mod eigen;
 pub(crate) mod mirror;
+mod norm;
 pub(crate) mod product;
 mod qr;
 pub(crate) mod symmetry;
@@ -24,6 +25,7 @@ pub(crate) mod view;
 pub use cholesky::Cholesky;
 pub use eigen::{Eigen, symmetric_eigen, symmetric_eigenvalues};
 pub use mirror::mirror;
+pub use norm::norm;
 pub use product::{add_product, gram, matmul, matvec, reserve_workspace};
 pub use qr::{Qr, qr};
 pub use symmetry::{require_symmetric, symmetrize};

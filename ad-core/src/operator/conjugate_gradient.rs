@@ -4,6 +4,7 @@ use ndarray::{Array1, ArrayRef1};
 
 use super::solve::{System, solve};
 use super::{LinearOperator, Solution, SolveOptions};
+use crate::linalg::norm;
 use crate::{Error, Result};
 
 /// Solves (A + damping · I) x = b for a positive-definite matrix, by preconditioned conjugate gradients.
@@ -21,7 +22,7 @@ pub fn conjugate_gradient(
 
 fn iterate(system: &mut System, mut residual: Array1<f64>, tolerance: f64) -> Result<Array1<f64>> {
     let mut x = Array1::zeros(residual.len());
-    let (mut direction, mut rz) = system.precondition(&residual)?;
+    let (mut direction, mut length) = system.precondition(&residual)?;
     while system.can_iterate() {
         let product = system.apply(&direction)?;
         let curvature = direction.dot(&product);
@@ -29,19 +30,19 @@ fn iterate(system: &mut System, mut residual: Array1<f64>, tolerance: f64) -> Re
             return Err(Error::Indefinite {
                 what: "the matrix, on the directions that conjugate gradients tried (MINRES allows this),"
                     .into(),
-                least_eigenvalue: curvature / direction.dot(&direction),
+                least_eigenvalue: curvature / norm(&direction) / norm(&direction),
             });
         }
-        let step = rz / curvature;
+        let step = length * (length / curvature);
         x.scaled_add(step, &direction);
         residual.scaled_add(-step, &product);
-        if residual.dot(&residual).sqrt() <= tolerance {
+        if norm(&residual) <= tolerance {
             break;
         }
         let (z, next) = system.precondition(&residual)?;
-        let beta = next / rz;
+        let beta = (next / length).powi(2);
         direction.zip_mut_with(&z, |d, z| *d = z + beta * *d);
-        rz = next;
+        length = next;
     }
     Ok(x)
 }

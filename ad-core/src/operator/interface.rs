@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2, s};
 use crate::linalg::product::require_finite_result;
 use crate::linalg::symmetry::require_square;
 use crate::linalg::{matmul, matvec, require_symmetric};
-use crate::{Result, validate};
+use crate::{Result, Watch, validate};
 
 /// A symmetric matrix A, known by its products A v.
 ///
@@ -64,8 +64,9 @@ pub trait LinearOperator: Sync {
 }
 
 /// [`LinearOperator::apply`], for an algorithm that takes anyone's operator: a product of the wrong length, or
-/// one that is not finite, is an error.
+/// one that is not finite, is an error, as is a stopped [`Watch`].
 pub fn checked_product<A: LinearOperator + ?Sized>(operator: &A, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+    Watch::current().check()?;
     validate::shape("vector", v.shape(), &[operator.dim()])?;
     let product = operator.apply(v)?;
     validate::shape("the operator's product", product.shape(), v.shape())?;
@@ -78,6 +79,7 @@ pub fn checked_products<A: LinearOperator + ?Sized>(
     operator: &A,
     vectors: &ArrayRef2<f64>,
 ) -> Result<Array2<f64>> {
+    Watch::current().check()?;
     let products = operator.apply_rows(vectors)?;
     validate::shape("the operator's products", products.shape(), vectors.shape())?;
     require_finite_result("the operator's product", &products, &[])?;

@@ -20,8 +20,7 @@ fn iterate(system: &mut System, b: Array1<f64>, tolerance: f64) -> Result<Array1
     let zeros = || Array1::<f64>::zeros(b.len());
     let (mut x, mut w, mut w_before, mut u_before) = (zeros(), zeros(), zeros(), zeros());
     // u is the Lanczos vector and v = M⁻¹u, scaled so that uᵀv = 1.
-    let (v, square) = system.precondition(&b)?;
-    let start = square.sqrt();
+    let (v, start) = system.precondition(&b)?;
     let (mut u, mut v) = (b / start, v / start);
     let (mut beta, mut residual, mut matrix_norm) = (0.0, start, 0.0_f64);
     let ((mut cos, mut sin), (mut cos_before, mut sin_before)) = ((1.0, 0.0), (1.0, 0.0));
@@ -31,8 +30,7 @@ fn iterate(system: &mut System, b: Array1<f64>, tolerance: f64) -> Result<Array1
         u_next.scaled_add(-beta, &u_before);
         let alpha = v.dot(&u_next);
         u_next.scaled_add(-alpha, &u);
-        let (v_next, square) = system.precondition(&u_next)?;
-        let beta_next = square.sqrt();
+        let (v_next, beta_next) = system.precondition(&u_next)?;
         matrix_norm = matrix_norm.max(alpha.hypot(beta_next));
 
         let (epsilon, rotated) = (sin_before * beta, cos_before * beta);

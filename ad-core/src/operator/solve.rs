@@ -3,6 +3,7 @@
 use ndarray::{Array1, ArrayRef1};
 
 use super::{LinearOperator, checked_product};
+use crate::linalg::norm;
 use crate::{Error, Result, validate};
 
 /// Settings for solving (A + damping · I) x = b.
@@ -52,16 +53,21 @@ impl System<'_> {
         Ok(product)
     }
 
-    /// z = M⁻¹ r, and rᵀz.
+    /// z = M⁻¹ r, and √(rᵀz).
     pub(super) fn precondition(&self, r: &ArrayRef1<f64>) -> Result<(Array1<f64>, f64)> {
-        let Some(preconditioner) = self.options.preconditioner else { return Ok((r.to_owned(), r.dot(r))) };
-        let z = checked_product(preconditioner, r)?;
-        let rz = r.dot(&z);
-        if rz <= 0.0 && r.dot(r) > 0.0 {
-            let reason = format!("must be positive definite, but gives rᵀM⁻¹r = {rz:e}");
+        let length = norm(r);
+        let Some(preconditioner) = self.options.preconditioner.filter(|_| length > 0.0) else {
+            return Ok((r.to_owned(), length));
+        };
+        let direction = r / length;
+        let z = checked_product(preconditioner, &direction)?;
+        let form = direction.dot(&z);
+        if form <= 0.0 {
+            let reason =
+                format!("must be positive definite, but gives rᵀM⁻¹r = {form:e} for a unit vector r");
             return Err(Error::invalid("preconditioner", reason));
         }
-        Ok((z, rz))
+        Ok((z * length, form.sqrt() * length))
     }
 
     /// Whether another iteration would leave a product for the final residual.
@@ -89,32 +95,29 @@ pub(super) fn solve(
         validate::shape("preconditioner", &[preconditioner.dim(); 2], &[operator.dim(); 2])?;
     }
     let mut x = Array1::zeros(b.len());
-    let largest = b.fold(0.0, |largest, x| x.abs().max(largest));
-    if largest == 0.0 {
+    let length = norm(b);
+    if length == 0.0 {
         return Ok(Solution { x, relative_residual: 0.0, converged: true, products: 0 });
     }
-    // Dividing by the largest entry first keeps the squares in range.
-    let b = b / largest;
-    let length = b.dot(&b).sqrt();
     let b = b / length;
 
     let mut system = System { operator, options, products: 0 };
-    let (mut residual, mut norm) = (b.clone(), 1.0);
-    while norm > options.tolerance && system.can_iterate() {
-        let tolerance = (options.tolerance / norm).max(f64::EPSILON);
-        x.scaled_add(norm, &iterate(&mut system, residual / norm, tolerance)?);
+    let (mut residual, mut left) = (b.clone(), 1.0);
+    while left > options.tolerance && system.can_iterate() {
+        let tolerance = (options.tolerance / left).max(f64::EPSILON);
+        x.scaled_add(left, &iterate(&mut system, residual / left, tolerance)?);
         residual = &b - &system.apply(&x)?;
-        let before = std::mem::replace(&mut norm, residual.dot(&residual).sqrt());
-        if norm > 0.5 * before {
+        let before = std::mem::replace(&mut left, norm(&residual));
+        if left > 0.5 * before {
             break;
         }
     }
-    let x = x * length * largest;
+    let x = x * length;
     crate::linalg::product::require_finite_result("solve", &x, &[])?;
     Ok(Solution {
         x,
-        relative_residual: norm,
-        converged: norm <= options.tolerance,
+        relative_residual: left,
+        converged: left <= options.tolerance,
         products: system.products,
     })
 }

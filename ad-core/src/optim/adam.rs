@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use ndarray::{Array1, ArrayRef1, Zip};
 
 use super::run::Run;
-use super::{Minimum, Progress};
+use super::{Minimum, Progress, Stop};
 use crate::{Error, Result, validate};
 
 /// Adam's settings. With gradient g at step t,
@@ -25,7 +25,8 @@ pub struct Adam {
     pub epsilon: f64,
     /// The most steps in [`minimize`](Self::minimize). The default is 1,000.
     pub max_iterations: usize,
-    /// [`minimize`](Self::minimize) stops when no entry of the gradient is larger. The default is 10⁻⁸.
+    /// [`minimize`](Self::minimize) stops when each entry of the gradient has fallen to this fraction of the
+    /// greatest size that it has had. The default is 10⁻⁹.
     pub gradient_tolerance: f64,
 }
 
@@ -37,7 +38,7 @@ impl Default for Adam {
             beta2: 0.999,
             epsilon: 1e-8,
             max_iterations: 1000,
-            gradient_tolerance: 1e-8,
+            gradient_tolerance: 1e-9,
         }
     }
 }
@@ -55,7 +56,7 @@ impl Adam {
         }
         validate::fits("Adam's moments", &[dim], "use fewer parameters")?;
         let zeros = Array1::zeros(dim);
-        Ok(AdamState { settings: *self, mean: zeros.clone(), square: zeros, decay: (1.0, 1.0) })
+        Ok(AdamState { settings: *self, mean: zeros.clone(), root: zeros, decay: (1.0, 1.0) })
     }
 
     /// Minimises an objective from `start`. An objective that fails, or is not finite, ends it with an error.
@@ -80,8 +81,14 @@ impl Adam {
     fn descend(&self, mut run: Run, start: &ArrayRef1<f64>) -> Result<Minimum> {
         let mut state = self.start(start.len())?;
         let mut here = run.start(start)?;
+        let mut slopes = here.gradient.abs();
         loop {
-            if let Some(stop) = run.check(&here, self.gradient_tolerance, self.max_iterations) {
+            slopes.zip_mut_with(&here.gradient, |most, g| *most = g.abs().max(*most));
+            let is_level = Zip::from(&here.gradient)
+                .and(&slopes)
+                .all(|g, most| g.abs() <= self.gradient_tolerance * most);
+            let stop = run.check(&here, 0.0, self.max_iterations);
+            if let Some(stop) = is_level.then_some(Stop::GradientTolerance).or(stop) {
                 return Ok(run.finish(here, stop));
             }
             state.step(&mut here.x, &here.gradient)?;
@@ -96,7 +103,8 @@ impl Adam {
 pub struct AdamState {
     settings: Adam,
     mean: Array1<f64>,
-    square: Array1<f64>,
+    /// √v, which stays in range where v would not.
+    root: Array1<f64>,
     /// β₁ᵗ and β₂ᵗ.
     decay: (f64, f64),
 }
@@ -107,17 +115,16 @@ impl AdamState {
         validate::shape("parameters", x.shape(), self.mean.shape())?;
         validate::shape("gradient", gradient.shape(), self.mean.shape())?;
         validate::finite("parameters", x)?;
-        if !gradient.fold(true, |all, g| all & (g * g).is_finite()) {
-            validate::finite("gradient", gradient)?;
-            return Err(Error::invalid("gradient", "is so large that its square overflows"));
-        }
+        validate::finite("gradient", gradient)?;
         let Adam { learning_rate, beta1, beta2, epsilon, .. } = self.settings;
         self.decay = (self.decay.0 * beta1, self.decay.1 * beta2);
-        let (rate, correction) = (learning_rate / (1.0 - self.decay.0), 1.0 / (1.0 - self.decay.1));
-        Zip::from(x).and(gradient).and(&mut self.mean).and(&mut self.square).for_each(|x, g, m, v| {
+        let (rate, correction) = (learning_rate / (1.0 - self.decay.0), (1.0 - self.decay.1).sqrt().recip());
+        Zip::from(x).and(gradient).and(&mut self.mean).and(&mut self.root).for_each(|x, g, m, root| {
             *m = beta1 * *m + (1.0 - beta1) * g;
-            *v = beta2 * *v + (1.0 - beta2) * g * g;
-            *x -= rate * *m / ((*v * correction).sqrt() + epsilon);
+            let unit = g.abs().max(*root).max(f64::MIN_POSITIVE);
+            let [old, new] = [*root, *g].map(|size| size * unit.recip());
+            *root = unit * (beta2 * old * old + (1.0 - beta2) * new * new).sqrt();
+            *x -= rate * *m / (*root * correction + epsilon);
         });
         Ok(())
     }

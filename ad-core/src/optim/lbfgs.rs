@@ -1,16 +1,24 @@
 //! Limited-memory BFGS.
 
-use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use ndarray::{Array1, ArrayRef1};
 
 use super::line_search::{Search, line_search};
-use super::run::{Iterate, Run};
+use super::memory::Memory;
+use super::run::{Iterate, Run, UNRESOLVED_STEP};
 use super::{Minimum, Progress, Stop};
 use crate::{Error, Result, validate};
 
+/// This many idle steps running start a trial, and this many more that gain less than an earlier one of it end it.
+const STALL: usize = 2;
+const TRIAL: usize = 3;
+
 /// The settings of L-BFGS, with a strong Wolfe line search.
+///
+/// Steps also stall where some parameters' units are much longer than others'. So a stall only starts a trial, in
+/// which each parameter is rescaled by the curvature seen along it. The run has converged, at the point of the
+/// stall, if those steps are idle too and their gains have stopped growing. Otherwise it goes on, rescaled.
 ///
 /// When the objective fails at a trial point with an error that [is numerical](Error::is_numerical), or is not
 /// finite there, the search tries a shorter step. Any other error ends the run, as does a failure at the start.
@@ -20,15 +28,16 @@ pub struct Lbfgs {
     pub max_iterations: usize,
     /// How many past steps shape the next one. The default is 20.
     pub history: usize,
-    /// Converged when no entry of the gradient is larger. The default is 10⁻⁸.
+    /// Converged when no entry of the gradient is larger. That depends on the units, so the default is 0.
     pub gradient_tolerance: f64,
-    /// Converged when two steps running each lower the value by at most this fraction of it. The default is 10⁻¹⁰.
+    /// A step is idle if it lowers the value by at most this fraction of it, or moves no parameter by more than this
+    /// fraction of the greatest size that it has had. The default is 10⁻¹⁰.
     pub value_tolerance: f64,
 }
 
 impl Default for Lbfgs {
     fn default() -> Self {
-        Self { max_iterations: 1000, history: 20, gradient_tolerance: 1e-8, value_tolerance: 1e-10 }
+        Self { max_iterations: 1000, history: 20, gradient_tolerance: 0.0, value_tolerance: 1e-10 }
     }
 }
 
@@ -60,89 +69,77 @@ impl Lbfgs {
         }
         let mut here = run.start(start)?;
         let mut memory = Memory::default();
-        let mut stalls = 0;
+        let mut units = Array1::ones(start.len());
+        let mut stall = Stall::default();
+        let mut stop = run.check(&here, self.gradient_tolerance, self.max_iterations);
         loop {
-            let stop = run.check(&here, self.gradient_tolerance, self.max_iterations);
-            if let Some(stop) = stop.or((stalls >= 2).then_some(Stop::ValueTolerance)) {
+            if let Some(stop) = stop {
                 return Ok(run.finish(here, stop));
             }
+            if stall.is_confirmed() {
+                return Ok(run.finish(stall.point.unwrap_or(here), Stop::ValueTolerance));
+            }
+            if stall.has_happened {
+                units = memory.units(&here).unwrap_or(units);
+            }
             let negligible = self.value_tolerance * here.value.abs();
-            let direction = memory.direction(&here.gradient);
-            // What the quadratic model promises. Without a model, nothing is known.
-            let promised =
-                if memory.is_empty() { f64::INFINITY } else { -0.5 * direction.dot(&here.gradient) };
-            let mut search = line_search(&mut run, &here, &direction)?;
-            if matches!(search, Search::Failed) && promised > negligible && !memory.is_empty() {
-                memory.clear();
-                search = line_search(&mut run, &here, &memory.direction(&here.gradient))?;
-            }
-            let next = match search {
-                Search::Wolfe(next) => {
-                    stalls = if here.value - next.value <= negligible { stalls + 1 } else { 0 };
-                    next
+            let direction = memory.direction(&here.gradient, &units);
+            let search = line_search(&mut run, &here, &direction)?;
+            let (Search::Wolfe(next) | Search::Lower(next)) = &search else {
+                let promised = -0.5 * direction.dot(&here.gradient);
+                let is_unresolved = promised <= negligible || run.is_short(&direction, UNRESOLVED_STEP);
+                // Each remedy in turn: rescale, accept that rounding hides the rest, or forget the model.
+                match (memory.is_empty(), stall.has_happened) {
+                    (true, _) => return Ok(run.finish(here, Stop::LineSearchFailed)),
+                    (false, false) => stall.has_happened = true,
+                    _ if is_unresolved => {
+                        return Ok(run.finish(stall.point.unwrap_or(here), Stop::ValueTolerance));
+                    }
+                    _ => memory.clear(),
                 }
-                // A step cut short by a failure says nothing of convergence.
-                Search::Lower(next) => next,
-                Search::Failed if promised <= negligible => return Ok(run.finish(here, Stop::ValueTolerance)),
-                Search::Failed => return Ok(run.finish(here, Stop::LineSearchFailed)),
+                continue;
             };
-            memory.remember(&here, &next, self.history);
-            here = next;
-            run.iterations += 1;
-        }
-    }
-}
-
-/// A step s, the change y of the gradient along it, and sᵀy.
-struct Pair {
-    s: Array1<f64>,
-    y: Array1<f64>,
-    sy: f64,
-}
-
-/// The inverse Hessian's approximation, as its latest pairs, oldest first.
-#[derive(Default)]
-struct Memory(VecDeque<Pair>);
-
-impl Memory {
-    fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn clear(&mut self) {
-        self.0.clear();
-    }
-
-    /// Keeps a pair only if its curvature is positive, so that the approximation stays positive definite.
-    fn remember(&mut self, from: &Iterate, to: &Iterate, history: usize) {
-        let (s, y) = (&to.x - &from.x, &to.gradient - &from.gradient);
-        let sy = s.dot(&y);
-        if sy > f64::EPSILON * s.dot(&from.gradient).abs() {
-            if self.0.len() == history {
-                self.0.pop_front();
+            let is_idle = here.value - next.value <= negligible
+                || run.is_short(&(&next.x - &here.x), self.value_tolerance);
+            match search {
+                _ if !is_idle => stall = Stall { has_happened: stall.has_happened, ..Stall::default() },
+                Search::Wolfe(_) => stall.count(&here, next),
+                // A step cut short by a failure says nothing of convergence.
+                _ => {}
             }
-            self.0.push_back(Pair { s, y, sy });
+            memory.remember(&here, next, self.history);
+            here = next.clone();
+            run.iterations += 1;
+            stop = run.check(&here, self.gradient_tolerance, self.max_iterations);
+        }
+    }
+}
+
+/// The latest run of idle steps.
+#[derive(Default)]
+struct Stall {
+    /// Whether the run has ever stalled, and so rescales its parameters.
+    has_happened: bool,
+    /// Where the trial began. Its steps can go far along a direction in which the objective is level.
+    point: Option<Iterate>,
+    /// The idle steps so far, or in a trial those since its best gain.
+    steps: usize,
+    best_gain: f64,
+}
+
+impl Stall {
+    fn count(&mut self, from: &Iterate, to: &Iterate) {
+        let gain = from.decrease_by_slopes(to);
+        self.steps += 1;
+        if self.point.is_none() && self.steps == STALL {
+            *self = Self { has_happened: true, point: Some(to.clone()), steps: 0, best_gain: 0.0 };
+        } else if self.point.is_some() && gain > self.best_gain {
+            // Growing gains are the way off a plateau.
+            (self.steps, self.best_gain) = (0, gain);
         }
     }
 
-    /// −H⁻¹g by the two-loop recursion; with no pairs, the steepest descent at unit length.
-    fn direction(&self, gradient: &Array1<f64>) -> Array1<f64> {
-        let Some(last) = self.0.back() else {
-            let scaled = gradient / gradient.fold(0.0, |largest, g| g.abs().max(largest));
-            return &scaled / -scaled.dot(&scaled).sqrt();
-        };
-        let mut direction = -gradient;
-        let mut weights = Vec::with_capacity(self.0.len());
-        for Pair { s, y, sy } in self.0.iter().rev() {
-            let weight = s.dot(&direction) / sy;
-            direction.scaled_add(-weight, y);
-            weights.push(weight);
-        }
-        direction *= last.sy / last.y.dot(&last.y);
-        for (Pair { s, y, sy }, weight) in self.0.iter().zip(weights.iter().rev()) {
-            let correction = weight - y.dot(&direction) / sy;
-            direction.scaled_add(correction, s);
-        }
-        direction
+    fn is_confirmed(&self) -> bool {
+        self.point.is_some() && self.steps >= TRIAL
     }
 }

@@ -94,7 +94,8 @@ fn fraction_towards(low: Trial, high: Trial) -> f64 {
 fn cubic_minimum(a: Trial, b: Trial) -> Option<f64> {
     let width = b.step - a.step;
     let theta = a.slope + b.slope - 3.0 * (b.value - a.value) / width;
-    let gamma = (theta * theta - a.slope * b.slope).sqrt().copysign(width);
+    let unit = theta.abs().max(a.slope.abs()).max(b.slope.abs());
+    let gamma = unit * ((theta / unit).powi(2) - (a.slope / unit) * (b.slope / unit)).sqrt().copysign(width);
     let step = b.step - width * (b.slope + gamma - theta) / (b.slope - a.slope + 2.0 * gamma);
     (step.is_finite() && (step - a.step) * width > 0.0).then_some(step)
 }

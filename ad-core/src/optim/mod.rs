@@ -1,4 +1,5 @@
-//! Minimisers. An objective is a closure that returns the value and the gradient at a point.
+//! Minimisers. An objective is a closure that returns the value and the gradient at a point, or for
+//! [`GaussNewton`] a [`SecondOrder`], such as a `Problem`.
 //!
 //! ```
 //! use ad_core::ndarray::array;
@@ -17,10 +18,13 @@
 //! ```
 
 mod adam;
+mod gauss_newton;
 mod lbfgs;
 mod line_search;
+mod memory;
 mod run;
 
 pub use adam::{Adam, AdamState};
+pub use gauss_newton::{GaussNewton, SecondOrder};
 pub use lbfgs::Lbfgs;
 pub use run::{Minimum, Progress, Stop};

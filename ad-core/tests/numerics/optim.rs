@@ -1,7 +1,8 @@
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
-use ad_core::ndarray::{Array1, ArrayRef1, array};
+use ad_core::ndarray::{Array1, Array2, ArrayRef1, array};
 use ad_core::optim::*;
+use ad_core::random::{RngExt, seeded};
 use ad_core::{Error, Result};
 
 use crate::{assert_close, assert_refused, with_spectrum};
@@ -20,9 +21,9 @@ fn rosenbrock(x: &ArrayRef1<f64>) -> Result<(f64, Array1<f64>)> {
 #[test]
 fn lbfgs_solves_rosenbrock_in_few_evaluations() {
     for (start, most) in [(array![-1.2, 1.0], 55), (Array1::zeros(30), 220)] {
-        let minimum = Lbfgs::default().minimize(rosenbrock, &start).unwrap();
-        assert_eq!(minimum.stop, Stop::GradientTolerance);
-        assert!(minimum.evaluations <= most, "{} evaluations", minimum.evaluations);
+        let minimum =
+            Lbfgs { gradient_tolerance: 1e-8, ..Default::default() }.minimize(rosenbrock, &start).unwrap();
+        assert!(minimum.converged() && minimum.evaluations <= most, "{} evaluations", minimum.evaluations);
         assert_close(&minimum.x, &Array1::ones(start.len()), 1e-8);
     }
 }
@@ -31,7 +32,9 @@ fn lbfgs_solves_rosenbrock_in_few_evaluations() {
 fn lbfgs_does_not_depend_on_the_units() {
     let a = with_spectrum(&Array1::linspace(0.0, 6.0, 25).exp(), 0);
     let lbfgs = Lbfgs { gradient_tolerance: 0.0, value_tolerance: 0.0, ..Default::default() };
-    for (height, width) in [(1.0, 1.0), (1e12, 1.0), (1e-12, 1.0), (1.0, 1e8), (1.0, 1e-8)] {
+    for (height, width) in
+        [(1.0, 1.0), (1e12, 1.0), (1e-12, 1.0), (1.0, 1e8), (1.0, 1e-8), (1e170, 1.0), (1e-170, 1.0)]
+    {
         let objective = |x: &ArrayRef1<f64>| {
             let gap = x / width - 1.0;
             let slope = a.dot(&gap);
@@ -40,6 +43,56 @@ fn lbfgs_does_not_depend_on_the_units() {
         let minimum = lbfgs.minimize(objective, &Array1::zeros(25)).unwrap();
         assert!(minimum.converged() && minimum.evaluations < 200, "{minimum:?}");
         assert_close(&(minimum.x / width), &Array1::ones(25), 1e-7);
+    }
+}
+
+/// Each parameter has a unit of its own, over twenty orders of magnitude, and the objective over forty.
+#[test]
+fn lbfgs_converges_only_at_the_minimum_whatever_the_units() {
+    let rng = &mut seeded(0);
+    for case in 0..48 {
+        let dim = 2 + case % 9;
+        let mut powers =
+            |range: Range<f64>| Array1::from_shape_fn(dim, |_| 10f64.powf(rng.random_range(range.clone())));
+        let (values, units, height) = (powers(0.0..4.0), powers(-10.0..10.0), powers(-20.0..20.0)[0]);
+        let a = if case % 2 == 0 { Array2::from_diag(&values) } else { with_spectrum(&values, case as u64) };
+        let (floor, start) = ((case / 2 % 2) as f64, 3.0 * (case / 4 % 2) as f64 * &units);
+        let objective = |x: &ArrayRef1<f64>| {
+            let gap = &x.view() / &units - 1.0;
+            let slope = a.dot(&gap);
+            Ok((height * (floor + 0.5 * gap.dot(&slope)), slope * height / &units))
+        };
+        let minimum = Lbfgs::default().minimize(objective, &start).unwrap();
+        assert!(minimum.converged(), "case {case}: {minimum:?}");
+        assert_close(&(minimum.x / &units), &Array1::ones(dim), 1e-4);
+    }
+}
+
+#[test]
+fn lbfgs_leaves_a_plateau_and_converges_on_a_minimum_of_zero() {
+    // At x = 25 the slope of 1 + (1 − 2e⁻ˣ)² is 10⁻¹⁰.
+    let plateau = |x: &ArrayRef1<f64>| {
+        let tail = 2.0 * (-x[1]).exp();
+        Ok((1.0 + x[0] * x[0] + (1.0 - tail).powi(2), array![2.0 * x[0], 2.0 * (1.0 - tail) * tail]))
+    };
+    let minimum = Lbfgs::default().minimize(plateau, &array![3.3, 25.0]).unwrap();
+    assert!(minimum.converged() && (minimum.x[1] - 2f64.ln()).abs() < 1e-4, "{minimum:?}");
+
+    let quartic = |x: &ArrayRef1<f64>| Ok((x.powi(4).sum(), 4.0 * x.powi(3)));
+    let minimum = Lbfgs::default().minimize(quartic, &array![1.0, -2.3]).unwrap();
+    assert!(minimum.converged() && minimum.value < 1e-30, "{minimum:?}");
+    let minimum = Lbfgs::default().minimize(rosenbrock, &array![-1.2, 1.0]).unwrap();
+    assert!(minimum.converged() && minimum.evaluations < 70 && minimum.value < 1e-20, "{minimum:?}");
+}
+
+#[test]
+fn adam_does_not_depend_on_the_objectives_unit() {
+    for height in [1e-170, 1e-12, 1e170] {
+        let adam = Adam { learning_rate: 0.1, epsilon: 1e-8 * height, ..Default::default() };
+        let objective = |x: &ArrayRef1<f64>| Ok((height * (x - 2.0).pow2().sum(), 2.0 * height * (x - 2.0)));
+        let minimum = adam.minimize(objective, &array![0.0, 5.0]).unwrap();
+        assert!(minimum.converged());
+        assert_close(&minimum.x, &array![2.0, 2.0], 1e-8);
     }
 }
 

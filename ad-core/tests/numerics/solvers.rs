@@ -19,6 +19,11 @@ fn damped_solves_are_right_at_any_scale() {
                 solver(&a, &(&b * scale), &SolveOptions { damping: 0.5, ..Default::default() }).unwrap();
             assert!(solution.converged && solution.products <= 80);
             assert_close(&(solution.x / scale), &x, 1e-8);
+            let (scaled, identity) = (&a * scale, Array2::<f64>::eye(80));
+            for preconditioner in [None, Some(&identity as &dyn LinearOperator)] {
+                let options = SolveOptions { damping: 0.5 * scale, preconditioner, ..Default::default() };
+                assert_close(&(solver(&scaled, &b, &options).unwrap().x * scale), &x, 1e-8);
+            }
         }
     }
 }

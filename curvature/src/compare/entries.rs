@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use ad_core::LinearOperator;
+use ad_core::linalg::norm;
 use ad_core::ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, Zip, s};
 use ad_core::random::seeded;
 
@@ -13,7 +14,7 @@ use super::{CompareOptions, Measurement};
 use crate::Result;
 use crate::estimate::Probes;
 use crate::estimate::probes::products;
-use crate::estimate::statistics::{Mean, norm, quotient};
+use crate::estimate::statistics::{Mean, quotient, unit};
 
 /// The shared probes. Drawing them again costs less than keeping them.
 pub(super) fn probes(dim: usize, options: &CompareOptions) -> Result<Array2<f64>> {
@@ -47,9 +48,7 @@ impl Rows {
         match self {
             Self::Dense => Measurement::exact(norm(a)),
             Self::Probed => {
-                let unit = unit(a);
-                let Mean { value, error } = Mean::of(&row_dots(a, a, unit)).sqrt();
-                Measurement::sampled(Mean { value: value * unit, error: error * unit })
+                Measurement::sampled(Mean::root_mean_square(&a.map_axis(Axis(1), |row| norm(&row))))
             }
         }
     }
@@ -59,8 +58,8 @@ impl Rows {
         match self {
             Self::Dense => Measurement::exact(quotient(norm(e), norm(a))),
             Self::Probed => {
-                let unit = unit(a).max(unit(e));
-                Measurement::sampled(Mean::ratio(&row_dots(e, e, unit), &row_dots(a, a, unit)).sqrt())
+                let [(top, over), (bottom, under)] = [e, a].map(|x| (row_dots(x, x, unit(x)), unit(x)));
+                Measurement::sampled(Mean::ratio(&top, &bottom).sqrt().times(over / under))
             }
         }
     }
@@ -74,11 +73,6 @@ impl Rows {
             Self::Probed => Measurement::sampled(ratio),
         }
     }
-}
-
-/// A scale to divide entries by, so that their squares stay in range.
-fn unit(a: &ArrayRef2<f64>) -> f64 {
-    norm(a).max(f64::MIN_POSITIVE)
 }
 
 fn row_dots(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>, unit: f64) -> Array1<f64> {
@@ -114,9 +108,8 @@ pub(super) fn relative_diagonal<'a>(
         DiagonalSamples::Exact(diagonal) => Array2::zeros(probes.raw_dim()) + diagonal,
         DiagonalSamples::Probed(products) => &probes * &products,
     });
-    let unit = unit(&a).max(unit(&b));
-    let gap = (b - &a) / unit;
-    Ok(Measurement::sampled(Mean::ratio(&squared_mean(&gap), &squared_mean(&(a / unit))).sqrt()))
+    let [(top, over), (bottom, under)] = [b - &a, a].map(|x| (squared_mean(&(&x / unit(&x))), unit(&x)));
+    Ok(Measurement::sampled(Mean::ratio(&top, &bottom).sqrt().times(over / under)))
 }
 
 /// Jackknife pseudo-values for ‖E x‖², from independent rows x. The square of their mean would include its

@@ -15,6 +15,8 @@ use crate::Result;
 pub(super) struct Matrix<'a> {
     source: &'a dyn LinearOperator,
     pub dense: Option<Array2<f64>>,
+    /// A guess at the eigenvector of the least eigenvalue.
+    pub descent: Option<Array1<f64>>,
     products: AtomicUsize,
 }
 
@@ -27,7 +29,7 @@ impl<'a> Matrix<'a> {
             validate::shape(name, dense.shape(), &[dim, dim])?;
             require_symmetric(name, dense)?;
         }
-        Ok(Self { source, dense, products: AtomicUsize::new(0) })
+        Ok(Self { source, dense, descent: None, products: AtomicUsize::new(0) })
     }
 
     /// The products with the source so far.

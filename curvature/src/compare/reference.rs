@@ -100,6 +100,14 @@ impl<'a> Reference<'a> {
         })
     }
 
+    /// Starts the search for A's least eigenvalue from this guess at its eigenvector, such as the residual's
+    /// for a Hessian: the GGN has no negative curvature, and its outliers slow a search from a random vector.
+    #[must_use]
+    pub fn least_near(mut self, guess: Array1<f64>) -> Self {
+        self.matrix.descent = Some(guess);
+        self
+    }
+
     /// The dense matrix, if it was affordable. Without it, every figure but the diagonal's is an estimate.
     pub fn dense(&self) -> Option<&Array2<f64>> {
         self.matrix.dense.as_ref()
@@ -142,7 +150,7 @@ impl<'a> Reference<'a> {
     pub fn negative_curvature(&self) -> Result<NegativeCurvature> {
         let find = || match self.eigenvalues()? {
             Some(values) => Ok(spectrum::negative_part(values)),
-            None => spectrum::negative_curvature(&self.matrix, &self.options),
+            None => spectrum::negative_curvature(&self.matrix, || self.extremes(), &self.options),
         };
         cached(&self.negative, find).copied()
     }
@@ -154,7 +162,8 @@ impl<'a> Reference<'a> {
         let gap = self.gap(&other, 0)?;
         let wanted = |metric| options.wants(metric).then_some(());
         let negative_curvature = wanted(Metric::NegativeCurvature).map(|()| -> Result<_> {
-            let approximation = spectrum::negative_curvature(&other, options)?;
+            let approximation =
+                spectrum::negative_curvature(&other, || spectrum::extremes(&other, options), options)?;
             Ok(Pair { reference: self.negative_curvature()?, approximation })
         });
         let spectral = wanted(Metric::Spectral).map(|()| self.spectral(&self.regions[0], &other, &gap));
@@ -279,7 +288,8 @@ impl<'a> Reference<'a> {
 
     fn step(&self) -> Result<&Step> {
         cached(&self.step, || {
-            let damping = self.options.damping.map_or_else(|| self.extremes().map(default_damping), Ok)?;
+            let given = self.options.damping.map(Measurement::exact);
+            let damping = given.map_or_else(|| self.extremes().map(default_damping), Ok)?;
             Step::of(&self.matrix, damping, &self.options)
         })
     }

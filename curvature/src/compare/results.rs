@@ -20,7 +20,7 @@ pub struct Measurement {
     /// otherwise relative.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub residual: Option<f64>,
-    /// False if an iteration stopped before meeting its tolerance. It is serialised only then.
+    /// False if it rests on an iteration that stopped before meeting its tolerance. It is serialised only then.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub converged: bool,
 }
@@ -33,11 +33,22 @@ impl Measurement {
 
     /// Whether it is exact up to rounding.
     pub fn is_exact(&self) -> bool {
-        self.standard_error.is_none() && self.residual.is_none()
+        self.converged && self.standard_error.is_none() && self.residual.is_none()
     }
 
     pub(crate) fn sampled(Mean { value, error }: Mean) -> Self {
         Self { standard_error: Some(error), ..Self::exact(value) }
+    }
+
+    /// The same figure, given that it was derived from `source`. Probes that agree on the outcome of an unfinished
+    /// iteration say nothing of its error, so a standard error of zero goes.
+    pub(crate) fn resting_on(self, source: Self) -> Self {
+        let converged = self.converged && source.converged;
+        Self {
+            standard_error: self.standard_error.filter(|&error| converged || error > 0.0),
+            converged,
+            ..self
+        }
     }
 
     /// A value that was computed from two iterations, with the worse of their residuals.
@@ -136,7 +147,7 @@ pub struct TopEigenpairs {
 /// The negative part A₋ of a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct NegativeCurvature {
-    /// The least eigenvalue, or zero if none is negative.
+    /// The least eigenvalue, or zero if none is negative. Unless it has converged, it is only an upper bound.
     pub most_negative: Measurement,
     /// ‖A₋‖_F / ‖A‖_F: the least relative Frobenius error that any positive semi-definite approximation can have.
     pub frobenius_share: Measurement,
@@ -152,8 +163,9 @@ pub struct NewtonStep {
     pub relative_error: Measurement,
     /// The angle between the steps, in degrees.
     pub angle_degrees: Measurement,
-    /// The damping λ that was used.
-    pub damping: f64,
+    /// The damping λ that was used. The default one comes from the ends of A's spectrum, and unless those have
+    /// converged, neither has any figure here.
+    pub damping: Measurement,
 }
 
 /// The ends of a spectrum. An iteration that has not converged gives values inside the true ones.

@@ -4,20 +4,20 @@
 //! decomposition and falls back on one if it is slow.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use ad_core::LinearOperator;
-use ad_core::linalg::{Cholesky, gram, matmul, matvec, symmetric_eigen, symmetric_eigenvalues};
-use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2, s};
+use ad_core::linalg::{Cholesky, gram, matmul, matvec, norm, symmetric_eigen, symmetric_eigenvalues};
+use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2, Axis, s};
 use ad_core::operator::{checked_product, from_fn};
 use ad_core::random::seeded;
 
 use super::matrix::Matrix;
 use super::{CompareOptions, Extremes, Measurement, NegativeCurvature, Pair, TopEigenpairs};
 use crate::Result;
-use crate::estimate::statistics::{Mean, norm, quotient};
-use crate::estimate::{
-    Eigenpairs, End, LanczosOptions, QuadratureOptions, extreme_eigenvalues, lanczos, spectral_density,
-};
+use crate::estimate::iteration::{Start, Wanted, is_settled, iterate};
+use crate::estimate::statistics::{Mean, quotient, unit};
+use crate::estimate::{Eigenpairs, End, LanczosOptions, QuadratureOptions, lanczos, spectral_density};
 
 /// The operations for all the eigenvalues of a dense matrix, over dim³, counted at the rate of a product.
 pub(super) const EIGENVALUE_CUBES: f64 = 3.0;
@@ -34,25 +34,26 @@ fn iterated(pairs: &Eigenpairs, index: usize) -> Measurement {
     Measurement { residual, converged, ..Measurement::exact(pairs.values[index]) }
 }
 
-/// Each end is judged by its own residual, since one often converges long before the other. The tolerance is
-/// relative to the larger end, so the residual must also be small beside the end's own value, or its sign is open.
+/// Each end is judged by its own residual, since one often converges long before the other.
 fn iterated_ends(pairs: &Eigenpairs, limits: LanczosOptions) -> Extremes {
     let size = pairs.values[1].max(-pairs.values[0]);
-    let [least, greatest] = [0, 1].map(|end| {
+    let [least, greatest] = [(0, -1.0), (1, 1.0)].map(|(end, sign)| {
         let residual = pairs.residuals[end];
         let is_small = pairs.converged || (pairs.products > 2 && residual <= limits.tolerance * size);
-        let is_resolved = residual <= (0.1 * pairs.values[end].abs()).max(ROUNDING * size);
+        let is_resolved = is_settled(sign * pairs.values[end], residual, size, pairs.vectors.nrows());
         Measurement { converged: is_small && is_resolved, ..iterated(pairs, end) }
     });
     Extremes { least, greatest }
 }
 
 pub(super) fn extremes(matrix: &Matrix, options: &CompareOptions) -> Result<Extremes> {
-    let rng = &mut seeded(options.seed);
-    let Some(dense) = &matrix.dense else {
-        return Ok(iterated_ends(&extreme_eigenvalues(matrix, options.lanczos, rng)?, options.lanczos));
-    };
-    let pairs = extreme_eigenvalues(dense, to_rounding(dense.nrows()), rng)?;
+    let guess = matrix.descent.as_ref().map(|guess| guess.view().insert_axis(Axis(1)));
+    let start = guess.as_ref().map_or(Start::Random(1), |guess| Start::Near(guess));
+    let search = |limits| iterate(matrix, Wanted::BothEnds, start, limits, &mut seeded(options.seed));
+    if matrix.dense.is_none() {
+        return Ok(iterated_ends(&search(options.lanczos)?, options.lanczos));
+    }
+    let pairs = search(to_rounding(matrix.dim()))?;
     match matrix.dense_for(EIGENVALUE_CUBES, options) {
         _ if pairs.converged => Ok(ends(&pairs.values)),
         Some(dense) => Ok(ends(&symmetric_eigenvalues(dense)?)),
@@ -79,7 +80,7 @@ pub(super) fn dense_norm(
         let pairs = lanczos(&block, 1, End::Magnitude, limits, rng)?;
         largest(if pairs.converged { pairs.values } else { symmetric_eigenvalues(&block)? })
     } else {
-        let unit = norm(&block).max(f64::MIN_POSITIVE);
+        let unit = unit(&block);
         let tall = if rows.len() >= columns.len() { &block / unit } else { &block.t() / unit };
         let squared = from_fn(tall.ncols(), |v| matvec(&tall.t(), &matvec(&tall, v)?));
         let pairs = lanczos(&squared, 1, End::Largest, limits, rng)?;
@@ -101,17 +102,24 @@ pub(super) fn iterated_norm(
         whole.slice_mut(s![from.clone()]).assign(v);
         Ok(checked_product(a, &whole)?.slice(s![to.clone()]).to_owned())
     };
+    // The first image's length, which B is divided by so that BᵀB stays in range.
+    let scale = OnceLock::new();
     let block = from_fn(columns.len(), |v| {
         let image = through(v, columns, rows)?;
-        if rows == columns { Ok(image) } else { through(&image, rows, columns) }
+        if rows == columns {
+            return Ok(image);
+        }
+        let scale = *scale.get_or_init(|| unit(&image));
+        Ok(through(&(image / scale), rows, columns)? / scale)
     });
     let found = iterated(&lanczos(&block, 1, End::Magnitude, options.lanczos, &mut seeded(options.seed))?, 0);
     let value = found.value.abs();
     if rows == columns {
         return Ok(Measurement { value, ..found });
     }
-    let residual = found.residual.map(|residual| (value + residual).sqrt() - value.sqrt());
-    Ok(Measurement { value: value.sqrt(), residual, ..found })
+    let scale = scale.get().unwrap_or(&1.0);
+    let residual = found.residual.map(|residual| scale * ((value + residual).sqrt() - value.sqrt()));
+    Ok(Measurement { value: scale * value.sqrt(), residual, ..found })
 }
 
 /// The greatest eigenvalues, with their eigenvectors in columns.
@@ -169,7 +177,12 @@ pub(super) fn negative_part(values: &ArrayRef1<f64>) -> NegativeCurvature {
     }
 }
 
-pub(super) fn negative_curvature(matrix: &Matrix, options: &CompareOptions) -> Result<NegativeCurvature> {
+/// `extremes` gives the ends of the spectrum, if the matrix is too large for all of it.
+pub(super) fn negative_curvature(
+    matrix: &Matrix,
+    extremes: impl FnOnce() -> Result<Extremes>,
+    options: &CompareOptions,
+) -> Result<NegativeCurvature> {
     if let Some(dense) = matrix.dense_for(1.0 / 3.0, options) {
         // Most approximations are positive semi-definite, and a factorisation proves that at a tenth of the cost.
         let mut lifted = dense.clone();
@@ -181,7 +194,7 @@ pub(super) fn negative_curvature(matrix: &Matrix, options: &CompareOptions) -> R
     if let Some(dense) = matrix.dense_for(EIGENVALUE_CUBES, options) {
         return Ok(negative_part(&symmetric_eigenvalues(dense)?));
     }
-    let least = extremes(matrix, options)?.least;
+    let least = extremes()?.least;
     let size = QuadratureOptions {
         probes: (options.probes / 4).max(2),
         steps: options.lanczos.max_steps.clamp(4, 64),
@@ -192,11 +205,14 @@ pub(super) fn negative_curvature(matrix: &Matrix, options: &CompareOptions) -> R
     let unit = high.max(-low).max(f64::MIN_POSITIVE);
     let negative = |x: f64| if x < -ROUNDING * unit { x } else { 0.0 };
     let part = density.samples(&|x| (negative(x) / unit).powi(2));
+    let share = Mean::ratio(&part, &density.samples(&|x| (x / unit).powi(2))).sqrt();
+    let most_negative = Measurement { value: negative(least.value.min(low)), ..least };
+    // A quadrature whose nodes fall far short of the least eigenvalue has not resolved the negative part.
+    let reach =
+        Measurement { converged: least.converged && negative(low) <= 0.5 * most_negative.value, ..least };
     Ok(NegativeCurvature {
-        most_negative: Measurement { value: negative(least.value.min(low)), ..least },
-        frobenius_share: Measurement::sampled(
-            Mean::ratio(&part, &density.samples(&|x| (x / unit).powi(2))).sqrt(),
-        ),
+        most_negative,
+        frobenius_share: Measurement::sampled(share).resting_on(reach),
         count: None,
     })
 }

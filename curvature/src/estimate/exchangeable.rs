@@ -11,13 +11,13 @@
 //! as well. Each tⱼ is unbiased whatever the other probes are, so Cov(tᵢ, tⱼ) = E δᵢⱼ δⱼᵢ, which costs no product.
 
 use ad_core::LinearOperator;
-use ad_core::linalg::{Qr, matmul, qr};
+use ad_core::linalg::{Qr, matmul, norm, qr};
 use ad_core::ndarray::{Array1, Array2, Axis, Zip, s};
 use ad_core::random::Rng;
 
 use super::probes::products;
 use super::sketch::{exact_diagonal, exact_trace, redrawing};
-use super::statistics::{Mean, norm};
+use super::statistics::Mean;
 use super::{Budget, Estimate, Probes};
 use crate::Result;
 
@@ -51,6 +51,8 @@ pub fn xdiag(
 
 /// A Ω = Q R, with one vector in each row of every array. Pᵢ = Q (I − sᵢ sᵢᵀ) Qᵀ.
 struct Sketch {
+    /// What A is divided by in all the rest, so that products of its entries stay in range.
+    scale: f64,
     probes: Array2<f64>,
     /// ωᵢᵀ A ωᵢ.
     forms: Array1<f64>,
@@ -88,9 +90,10 @@ impl Sketch {
         drop(padded);
         let mut normals = q.slice(s![n.., ..]).to_owned();
         normals.rows_mut().into_iter().for_each(|mut s| s /= norm(&s));
-        let heights = (&normals * &r.t()).sum_axis(Axis(1)) * scale;
+        let heights = (&normals * &r.t()).sum_axis(Axis(1));
         let basis = q.slice_move(s![..n, ..]).reversed_axes();
-        Ok(Self { image: products(operator, &basis)?, probes, forms, basis, normals, heights })
+        let image = products(operator, &basis)? / scale;
+        Ok(Self { scale, image, probes, forms: forms / scale, basis, normals, heights })
     }
 
     /// Each probe with the next few, cyclically: enough pairs to estimate their covariance.
@@ -125,7 +128,8 @@ impl Sketch {
         let pairs = self.pairs();
         let covariance = pairs.iter().map(|p| change(p.i, p.j, p) * change(p.j, p.i, p)).sum::<f64>();
         let Mean { value, error } = Mean::of(&samples);
-        Ok(Estimate::new(value, total_error(error, covariance, pairs.len()), 2 * k, None))
+        let error = total_error(error, covariance, pairs.len());
+        Ok(Estimate::new(value * self.scale, error * self.scale, 2 * k, None))
     }
 
     fn diagonal(&self) -> Result<Estimate<Array1<f64>>> {
@@ -164,7 +168,7 @@ impl Sketch {
                 error[entry] = total_error(mean.error, covariance[offset], pairs.len());
             }
         }
-        Ok(Estimate::new(value, error, 2 * k, None))
+        Ok(Estimate::new(value * self.scale, error * self.scale, 2 * k, None))
     }
 }
 

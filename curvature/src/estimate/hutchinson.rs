@@ -1,14 +1,14 @@
 //! Estimators that are plain means over independent probes.
 
-use ad_core::linalg::{add_product, matmul, qr};
+use ad_core::linalg::{add_product, matmul, norm, qr};
 use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Zip, aview1};
 use ad_core::random::Rng;
-use ad_core::{LinearOperator, validate};
+use ad_core::{LinearOperator, Watch, validate};
 
 use super::probes::{batch_rows, products};
 use super::result::{Entries, judge};
 use super::sketch::{exact_trace, redrawing};
-use super::statistics::Mean;
+use super::statistics::{Mean, unit};
 use super::{Budget, Estimate};
 use crate::Result;
 
@@ -20,7 +20,7 @@ pub fn hutchinson_trace(
     budget: impl Into<Budget>,
     rng: &mut impl Rng,
 ) -> Result<Estimate> {
-    average(operator, budget.into(), rng, &mut Scalars::new(|z, product| z.dot(product), |mean| mean))
+    average(operator, budget.into(), rng, &mut Scalars::new(|z, product| z.dot(product), Mean::of))
 }
 
 /// An estimate of the Frobenius norm: the square root of the mean of ‖A z‖².
@@ -29,7 +29,12 @@ pub fn frobenius_norm(
     budget: impl Into<Budget>,
     rng: &mut impl Rng,
 ) -> Result<Estimate> {
-    average(operator, budget.into(), rng, &mut Scalars::new(|_, product| product.dot(product), Mean::sqrt))
+    average(
+        operator,
+        budget.into(),
+        rng,
+        &mut Scalars::new(|_, product| norm(product), Mean::root_mean_square),
+    )
 }
 
 /// Hutchinson's estimate of the diagonal: the mean of z ⊙ A z over probes z.
@@ -72,7 +77,7 @@ fn hutchpp(operator: &dyn LinearOperator, budget: Budget, rng: &mut dyn Rng) -> 
     redrawing(operator, budget.require(6)?, exact_trace, &mut |count| {
         let (rank, samples) = (count / 3, count - 2 * (count / 3));
         let sketch = products(operator, &budget.probes.draw(rank, dim, rng)?)?;
-        let basis = qr(&sketch.t())?.q.reversed_axes();
+        let basis = qr(&(&sketch.t() / unit(&sketch)))?.q.reversed_axes();
         let captured = (products(operator, &basis)? * &basis).sum();
         let mut probes = budget.probes.draw(samples, dim, rng)?;
         let inside = matmul(&probes, &basis.t())?;
@@ -102,6 +107,7 @@ fn average<T: Entries>(
     let (budget, dim, mut used) = (budget.require(1)?, operator.dim(), 0);
     for checkpoint in budget.checkpoints(1.25) {
         while used < checkpoint {
+            Watch::current().check()?;
             let probes = budget.probes.draw(batch_rows(dim).min(checkpoint - used), dim, rng)?;
             // A product that is not finite shows in the estimate, so it needs no pass of its own.
             let products: Array2<f64> = operator.apply_rows(&probes)?;
@@ -118,15 +124,15 @@ fn average<T: Entries>(
 
 type Integrand = fn(&ArrayRef1<f64>, &ArrayRef1<f64>) -> f64;
 
-/// One number for each probe, and a function of their mean.
+/// One number for each probe, and the statistic of those numbers.
 struct Scalars {
     integrand: Integrand,
-    finish: fn(Mean) -> Mean,
+    finish: fn(&ArrayRef1<f64>) -> Mean,
     samples: Vec<f64>,
 }
 
 impl Scalars {
-    fn new(integrand: Integrand, finish: fn(Mean) -> Mean) -> Self {
+    fn new(integrand: Integrand, finish: fn(&ArrayRef1<f64>) -> Mean) -> Self {
         Self { integrand, finish, samples: Vec::new() }
     }
 }
@@ -137,8 +143,7 @@ impl Average<f64> for Scalars {
     }
 
     fn estimate(&self) -> Estimate {
-        let (mean, count) = (Mean::of(&aview1(&self.samples)), self.samples.len());
-        let Mean { value, error } = if mean.value.is_finite() { (self.finish)(mean) } else { mean };
+        let (Mean { value, error }, count) = ((self.finish)(&aview1(&self.samples)), self.samples.len());
         Estimate::new(value, error, count, Some(count))
     }
 }
@@ -146,34 +151,41 @@ impl Average<f64> for Scalars {
 /// Welford's running mean and sum of squared deviations of z ⊙ A z, in one pass for each probe.
 struct Entrywise {
     mean: Array1<f64>,
+    /// In units of `unit`², so that they stay in range.
     deviations: Array1<f64>,
+    /// The length of the first product that is not zero.
+    unit: f64,
     count: usize,
 }
 
 impl Entrywise {
     fn new(dim: usize) -> Result<Self> {
         validate::fits("a diagonal", &[dim], "estimate the trace")?;
-        Ok(Self { mean: Array1::zeros(dim), deviations: Array1::zeros(dim), count: 0 })
+        Ok(Self { mean: Array1::zeros(dim), deviations: Array1::zeros(dim), unit: 0.0, count: 0 })
     }
 }
 
 impl Average<Array1<f64>> for Entrywise {
     fn add(&mut self, probe: &ArrayRef1<f64>, product: &ArrayRef1<f64>) {
         self.count += 1;
-        let weight = (self.count as f64).recip();
+        if self.unit == 0.0 {
+            self.unit = norm(product);
+        }
+        let (weight, scale) = ((self.count as f64).recip(), self.unit.max(f64::MIN_POSITIVE).recip());
         Zip::from(&mut self.mean).and(&mut self.deviations).and(probe).and(product).for_each(
             |mean, deviations, z, product| {
                 let step = z * product - *mean;
                 *mean += weight * step;
-                *deviations += (1.0 - weight) * step * step;
+                *deviations += (1.0 - weight) * (step * scale).powi(2);
             },
         );
     }
 
     fn estimate(&self) -> Estimate<Array1<f64>> {
         let pairs = (self.count * (self.count - 1)) as f64;
-        let error =
-            self.deviations.mapv(|sum| if pairs > 0.0 { (sum / pairs).sqrt() } else { f64::INFINITY });
+        let error = self
+            .deviations
+            .mapv(|sum| if pairs > 0.0 { self.unit * (sum / pairs).sqrt() } else { f64::INFINITY });
         Estimate::new(self.mean.clone(), error, self.count, Some(self.count))
     }
 }

@@ -1,12 +1,11 @@
 //! An orthonormal Krylov basis, and the operator's projection on it.
 
-use ad_core::linalg::{Eigen, add_product, matmul, symmetric_eigen, symmetrize};
+use ad_core::linalg::{Eigen, add_product, matmul, norm, symmetric_eigen, symmetrize};
 use ad_core::ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, s};
 use ad_core::random::Rng;
 use ad_core::validate;
 
 use super::Probes;
-use super::statistics::norm;
 use crate::Result;
 
 /// Vectors V, one in each row, with T = V A Vᵀ. It grows a block of rows at a time.

@@ -22,6 +22,7 @@
 mod budget;
 mod exchangeable;
 mod hutchinson;
+pub(crate) mod iteration;
 mod krylov;
 mod lanczos;
 pub(crate) mod probes;
@@ -33,7 +34,7 @@ pub(crate) mod statistics;
 pub use budget::{Budget, Tolerance};
 pub use exchangeable::{xdiag, xtrace};
 pub use hutchinson::{frobenius_norm, hutchinson_hessian_diag, hutchinson_trace, hutchpp_trace};
-pub use lanczos::{Eigenpairs, End, LanczosOptions, extreme_eigenvalues, lanczos};
+pub use lanczos::{Eigenpairs, End, LanczosOptions, extreme_eigenvalues, lanczos, lanczos_from};
 pub use probes::Probes;
 pub use quadrature::{QuadratureOptions, SpectralDensity, log_determinant, spectral_density};
 pub use result::Estimate;

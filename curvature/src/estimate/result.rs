@@ -3,11 +3,11 @@
 use std::fmt;
 use std::ops::Mul;
 
+use ad_core::linalg::norm;
 use ad_core::ndarray::{Array1, ArrayView1, aview1};
 use ad_core::validate;
 
 use super::Budget;
-use super::statistics::norm;
 use crate::Result;
 
 /// An estimate of a number, or of each entry of a vector.

@@ -1,5 +1,6 @@
-//! Means, ratios and norms, with their standard errors.
+//! Means, ratios and roots, with their standard errors.
 
+use ad_core::linalg::norm;
 use ad_core::ndarray::{ArrayRef, ArrayRef1, Dimension};
 
 /// A value and its standard error.
@@ -16,6 +17,18 @@ impl Mean {
         let value = samples.sum() / count;
         let error = norm(&(samples - value)) / (count * (count - 1.0)).sqrt();
         Self { value, error: if count > 1.0 { error } else { f64::INFINITY } }
+    }
+
+    /// The root of the mean of the samples' squares.
+    pub fn root_mean_square(samples: &ArrayRef1<f64>) -> Self {
+        let unit = unit(samples);
+        let square = Self::of(&(samples / unit).pow2());
+        if square.value.is_finite() { square.sqrt().times(unit) } else { square }
+    }
+
+    /// The same figure in other units.
+    pub fn times(self, factor: f64) -> Self {
+        Self { value: self.value * factor, error: self.error * factor }
     }
 
     /// r = Σa / Σb for paired samples. To first order its error is that of the mean of a − r b, over b's mean.
@@ -42,15 +55,7 @@ pub(crate) fn quotient(a: f64, b: f64) -> f64 {
     if a == 0.0 { 0.0 } else { a / b }
 }
 
-/// The Euclidean norm of all the entries, safe from overflow and underflow.
-pub(crate) fn norm<D: Dimension>(array: &ArrayRef<f64, D>) -> f64 {
-    let square = array.rows().into_iter().map(|row| row.dot(&row)).sum::<f64>();
-    if square.is_nan() || (1e-280..1e280).contains(&square) {
-        return square.sqrt();
-    }
-    let largest = array.fold(0.0, |largest, x| x.abs().max(largest));
-    if largest == 0.0 || largest.is_infinite() {
-        return largest;
-    }
-    largest * array.fold(0.0, |sum, x| sum + (x / largest).powi(2)).sqrt()
+/// A positive scale to divide entries by, so that their squares stay in range.
+pub(crate) fn unit<D: Dimension>(array: &ArrayRef<f64, D>) -> f64 {
+    Some(norm(array)).filter(|norm| norm.is_normal()).unwrap_or(1.0)
 }

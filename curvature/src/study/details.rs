@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use ad_core::linalg::norm;
 use ad_core::ndarray::{Array1, Array2, Axis};
 use ad_core::random::seeded;
 
@@ -9,7 +10,7 @@ use super::Approximation;
 use super::candidates::{Candidates, Known};
 use crate::Result;
 use crate::compare::Measurement;
-use crate::estimate::statistics::{norm, quotient};
+use crate::estimate::statistics::quotient;
 use crate::estimate::{Estimate, QuadratureOptions, hutchinson_hessian_diag, spectral_density};
 
 /// A matrix-free study finds this many rows of H and of the GGN, at one product each.
@@ -111,7 +112,9 @@ impl Candidates<'_> {
         let count = |threshold: f64| -> Result<Measurement> {
             let step = |x: f64| 1.0 - (1.0 + (x / threshold).max(0.0).powi(8)).recip();
             let Estimate { value, standard_error, residual, converged, .. } = density.trace_of(step)?;
-            Ok(Measurement { value, standard_error: Some(standard_error), residual, converged })
+            let count = Measurement { value, standard_error: Some(standard_error), residual, converged };
+            // With no node on one side of zero, the probes agree on a count that none of them has measured.
+            Ok(count.resting_on(Measurement { converged: value > 0.0, ..count }))
         };
         let (least, greatest) = density.range();
         let magnitudes = Array1::logspace(10.0, 0.0, -3.0, 25) * greatest.max(-least);

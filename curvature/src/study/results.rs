@@ -66,8 +66,11 @@ pub struct Checkpoint {
 pub struct Summary {
     /// The Frobenius norm.
     pub frobenius: Measurement,
-    /// The least eigenvalue.
-    pub least_eigenvalue: Measurement,
+    /// The least eigenvalue, if the search for it converged.
+    pub least_eigenvalue: Option<Measurement>,
+    /// Otherwise, the least curvature that the search met. A positive one does not rule out negative eigenvalues.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub least_eigenvalue_at_most: Option<f64>,
     /// The greatest eigenvalue.
     pub greatest_eigenvalue: Measurement,
     /// The negative part, in a dense study.

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ad_core::LinearOperator;
+use ad_core::linalg::norm;
 use ad_core::ndarray::ArrayRef1;
+use ad_core::random::seeded;
 
 use super::candidates::{Candidates, DIAGONAL_PRODUCTS, Known};
 use super::{
     Approximation, Checkpoint, Details, Progress, Study, StudyResults, Summary, Training, attribute,
 };
 use crate::compare::{CompareOptions, Extremes, Method, Metric, Reference};
-use crate::estimate::LanczosOptions;
-use crate::estimate::statistics::norm;
+use crate::estimate::{End, LanczosOptions, lanczos};
 use crate::{Error, Point, Problem, Result};
 
 const DENSE_METRICS: [Metric; 5] =
@@ -109,18 +110,30 @@ impl Study {
 
         announce("attribution");
         let each = ATTRIBUTION_PRODUCTS / 2 / point.problem().parts().len().max(1);
-        let lanczos = LanczosOptions { max_steps: each.clamp(8, common.lanczos.max_steps), ..common.lanczos };
+        let limits = LanczosOptions { max_steps: each.clamp(8, common.lanczos.max_steps), ..common.lanczos };
         let probes = self.probes.min((each * self.probes / 32).max(8));
-        let residual = attribute(point, CompareOptions { probes, lanczos, ..common.clone() })?;
+        let residual = attribute(point, CompareOptions { probes, lanczos: limits, ..common.clone() })?;
 
         announce("Hessian");
         let metrics = self
             .metrics
             .clone()
             .unwrap_or_else(|| if is_dense { DENSE_METRICS.to_vec() } else { Vec::new() });
-        let options =
-            CompareOptions { metrics, blocks: blocks.to_vec(), gradient: Some(gradient), ..common.clone() };
-        let hessian = Known { source: &hessian, reference: Reference::new(&hessian, options)? };
+        let limits = LanczosOptions { max_steps: 120, ..common.lanczos };
+        let options = CompareOptions {
+            metrics,
+            blocks: blocks.to_vec(),
+            gradient: Some(gradient),
+            lanczos: limits,
+            ..common.clone()
+        };
+        let mut reference = Reference::new(&hessian, options)?;
+        if !is_dense {
+            let limits = LanczosOptions { tolerance: 0.02, max_steps: 20 };
+            let descent = lanczos(&point.residual(), 1, End::Smallest, limits, &mut seeded(self.seed))?;
+            reference = reference.least_near(descent.vectors.column(0).to_owned());
+        }
+        let hessian = Known { source: &hessian, reference };
         let ggn = Known { source: &ggn, reference: Reference::new(&ggn, common)? };
         let candidates = Candidates { study: self, point, blocks, hessian, ggn };
         let reference = &candidates.hessian.reference;
@@ -176,5 +189,11 @@ fn summarise(reference: &Reference) -> Result<Summary> {
     let negative_curvature = reference.dense().map(|_| reference.negative_curvature()).transpose()?;
     let Extremes { least, greatest } = reference.extremes()?;
     let frobenius = reference.frobenius()?;
-    Ok(Summary { frobenius, least_eigenvalue: least, greatest_eigenvalue: greatest, negative_curvature })
+    Ok(Summary {
+        frobenius,
+        least_eigenvalue: Some(least).filter(|least| least.converged),
+        least_eigenvalue_at_most: (!least.converged).then_some(least.value),
+        greatest_eigenvalue: greatest,
+        negative_curvature,
+    })
 }

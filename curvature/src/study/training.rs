@@ -51,8 +51,10 @@ impl Training {
                     params += &(step * &scale);
                     problem.at(&params)?.value_and_grad()
                 });
-                (loss, gradient) =
-                    moved.map_err(|error| self.diverged(format!("at epoch {epoch}, {error}")))?;
+                (loss, gradient) = moved.map_err(|error| match error {
+                    Error::Interrupted => error,
+                    _ => self.diverged(format!("at epoch {epoch}, {error}")),
+                })?;
             }
             trajectory.losses.push(loss);
             if schedule.binary_search(&epoch).is_ok() {

@@ -10,7 +10,7 @@ use crate::{Counted, assert_refused, norm, spectrum, with_spectrum};
 
 const ROWS: usize = 140;
 
-fn everything(method: Method) -> CompareOptions {
+pub fn everything(method: Method) -> CompareOptions {
     use Metric::*;
     CompareOptions {
         metrics: vec![Spectral, Diagonal, BlockSpectral, TopEigenpairs, NegativeCurvature, NewtonStep],
@@ -27,7 +27,7 @@ fn everything(method: Method) -> CompareOptions {
 }
 
 /// An indefinite matrix, and a positive semi-definite part of it.
-fn pair() -> (Array2<f64>, Array2<f64>) {
+pub fn pair() -> (Array2<f64>, Array2<f64>) {
     let b = with_spectrum(&spectrum(ROWS, |i| 10.0 * 0.85f64.powf(i)), 0);
     (&b + with_spectrum(&Array1::linspace(-0.6, 0.4, ROWS), 1), b)
 }
@@ -230,4 +230,36 @@ fn each_end_of_the_spectrum_converges_on_its_own() {
     let options = CompareOptions { method: Method::Estimated, lanczos, ..Default::default() };
     let Extremes { least, greatest } = Reference::new(&a, options).unwrap().extremes().unwrap();
     assert!(greatest.converged && !least.converged);
+}
+
+/// A few negative eigenvalues hide beside a bulk that holds nearly all of a random vector.
+#[test]
+fn nothing_derived_from_an_open_least_eigenvalue_looks_converged() {
+    let values = spectrum(20_000, |i| if i < 5.0 { -0.01 } else { 0.01 + 1e3 * 0.9f64.powf(i) });
+    let a = Diagonal::new(values).unwrap();
+    let options = CompareOptions {
+        metrics: vec![Metric::NewtonStep, Metric::NegativeCurvature],
+        gradient: Some(Array1::ones(20_000)),
+        method: Method::Estimated,
+        probes: 8,
+        ..Default::default()
+    };
+    let reference = Reference::new(&a, options.clone()).unwrap();
+    let (least, gap) = (reference.extremes().unwrap().least, reference.compare(&a).unwrap());
+    let (step, negative) = (gap.newton_step.unwrap(), gap.negative_curvature.unwrap().reference);
+    assert!(least.value > 0.0);
+    for figure in [
+        least,
+        step.damping,
+        step.relative_error,
+        step.angle_degrees,
+        negative.most_negative,
+        negative.frobenius_share,
+    ] {
+        assert!(!figure.converged && !figure.is_exact() && figure.standard_error != Some(0.0), "{figure:?}");
+    }
+
+    let guess = spectrum(20_000, |i| f64::from(i == 0.0));
+    let least = Reference::new(&a, options).unwrap().least_near(guess).extremes().unwrap().least;
+    assert_relative_eq!(least.value, -0.01, max_relative = 1e-2);
 }

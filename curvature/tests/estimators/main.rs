@@ -2,6 +2,7 @@
 
 mod comparison;
 mod coverage;
+mod range;
 mod spectra;
 mod stochastic;
 

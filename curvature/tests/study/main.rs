@@ -1,6 +1,7 @@
 //! The study, its training and the attribution of the residual.
 
 mod attribution;
+mod gauss_newton;
 mod measuring;
 mod training;
 

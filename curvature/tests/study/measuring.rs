@@ -36,7 +36,7 @@ fn each_error_is_that_of_the_matrix_it_names() {
     }
     assert!(found.errors.keys().eq(&Approximation::ALL));
     assert_eq!(found.numbers_stored[&GgnBlocks], (24 * 25 + 35 * 36 + 24 * 25) / 2);
-    assert_exact(found.hessian.least_eigenvalue, symmetric_eigenvalues(&h).unwrap()[0]);
+    assert_exact(found.hessian.least_eigenvalue.unwrap(), symmetric_eigenvalues(&h).unwrap()[0]);
     assert_exact(found.residual.frobenius, frobenius(&(&h - &g)));
     assert_eq!((found.epoch, found.loss, &results.params), (0, here.value_and_grad().unwrap().0, &params));
 }
@@ -69,7 +69,8 @@ fn past_the_dense_limit_estimates_cover_the_exact_figures() {
             exact.errors[&approximation].relative_frobenius,
         );
     }
-    let (least, truth) = (estimated.hessian.least_eigenvalue, exact.hessian.least_eigenvalue);
+    let (least, truth) =
+        (estimated.hessian.least_eigenvalue.unwrap(), exact.hessian.least_eigenvalue.unwrap());
     assert!((least.value - truth.value).abs() <= least.residual.unwrap() + 1e-12);
     assert!(exact.errors[&Ggn].newton_step.is_some() && estimated.errors[&Ggn].newton_step.is_none());
 
@@ -93,6 +94,31 @@ fn past_the_dense_limit_estimates_cover_the_exact_figures() {
             );
         }
     }
+}
+
+/// Near a fit, H's negative eigenvalues are thousands of times smaller than its greatest.
+#[test]
+fn slight_negative_curvature_is_found_or_left_open() {
+    let (mlp, rng) = (Mlp::new([6, 16, 12, 1], Activation::Tanh).unwrap(), &mut seeded(0));
+    let (inputs, params) = (normal((60, 6), rng), mlp.init(rng));
+    let targets = mlp.model().predict(&params, &inputs).unwrap() + 3e-4 * normal((60, 1), rng);
+    let problem = Problem::new(&mlp.model(), Loss::Squared, &inputs, &targets).unwrap();
+    let values = symmetric_eigenvalues(&problem.at(&params).unwrap().hessian().to_dense().unwrap()).unwrap();
+    assert!(values[0] < 0.0 && -values[0] < 1e-4 * values[values.len() - 1]);
+
+    let (approximations, metrics) =
+        (Some(vec![Ggn]), Some(vec![Metric::NewtonStep, Metric::NegativeCurvature]));
+    let study = Study { dense_limit: 0, approximations, metrics, ..Study::default() };
+    let found = study.run(&problem, &params).unwrap().checkpoints.remove(0);
+    let step = found.errors[&Ggn].newton_step.unwrap();
+    match found.hessian.least_eigenvalue {
+        Some(least) => approx::assert_relative_eq!(least.value, values[0], max_relative = 0.1),
+        None => assert!(
+            !step.damping.converged && !step.relative_error.converged && !step.angle_degrees.converged
+        ),
+    }
+    let share = found.errors[&Ggn].negative_curvature.as_ref().unwrap().reference.frobenius_share;
+    assert!(share.standard_error != Some(0.0) && (share.value > 0.0 || !share.converged), "{share:?}");
 }
 
 #[test]

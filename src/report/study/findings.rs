@@ -3,7 +3,7 @@
 use curvature::compare::{Attribution, Measurement};
 use curvature::study::{Approximation, Checkpoint, StudyResults};
 
-use super::measurement;
+use super::{measurement, with_unit};
 use crate::plot::significant;
 use crate::report::page::counted;
 
@@ -16,9 +16,8 @@ pub(super) fn findings(results: &StudyResults, last: &Checkpoint) -> Vec<String>
 
 fn percent(fraction: Measurement) -> String {
     let standard_error = fraction.standard_error.map(|error| 100.0 * error);
-    measurement(Measurement { value: 100.0 * fraction.value, standard_error, ..fraction })
-        .replace(" ± ", "%\u{a0}±\u{a0}")
-        + "%"
+    with_unit(Measurement { value: 100.0 * fraction.value, standard_error, ..fraction }, "%")
+        .replace(" ± ", "\u{a0}±\u{a0}")
 }
 
 fn gap(results: &StudyResults, last: &Checkpoint) -> Option<String> {
@@ -85,19 +84,17 @@ fn cheapest(results: &StudyResults, last: &Checkpoint) -> Option<String> {
 }
 
 fn negative_curvature(last: &Checkpoint) -> String {
-    let [least, greatest] = [last.hessian.least_eigenvalue, last.hessian.greatest_eigenvalue]
-        .map(|end| measurement(end).replace('-', "−"));
+    let (hessian, signed) = (&last.hessian, |end| measurement(end).replace('-', "−"));
+    let greatest = signed(hessian.greatest_eigenvalue);
+    let Some(least) = hessian.least_eigenvalue.map(signed) else {
+        let known = match hessian.least_eigenvalue_at_most.filter(|&bound| bound < 0.0) {
+            Some(bound) => format!("it is negative, and at most {}", signed(Measurement::exact(bound))),
+            None => "even its sign is open".into(),
+        };
+        return format!("The Hessian's greatest eigenvalue is {greatest}. The least was not found: {known}.");
+    };
     let range = format!("The Hessian's eigenvalues run from {least} to {greatest}.");
-    match last
-        .hessian
-        .negative_curvature
-        .and_then(|negative| Some((negative.count?, negative.frobenius_share)))
-    {
-        None if !last.hessian.least_eigenvalue.converged => {
-            format!(
-                "{range} The first is only an upper bound: the least eigenvalue may be lower, and negative."
-            )
-        }
+    match hessian.negative_curvature.and_then(|negative| Some((negative.count?, negative.frobenius_share))) {
         None => range,
         Some((0, _)) => format!("{range} None is negative beyond rounding."),
         Some((count, share)) => format!(

@@ -80,20 +80,21 @@ fn measured(results: &StudyResults) -> impl Iterator<Item = Approximation> + '_ 
 
 /// Three digits if it is exact, with its standard error if it is sampled, and after "≈" if it is iterated.
 fn measurement(figure: Measurement) -> String {
+    with_unit(figure, "")
+}
+
+fn with_unit(figure: Measurement, unit: &str) -> String {
     let value = significant(figure.value, 3);
-    match (figure.standard_error, figure.residual) {
+    let text = match (figure.standard_error.filter(|&error| error > 0.0), figure.residual) {
         (Some(error), _) if (1e-5..1e5).contains(&error) => {
             let decimals = (1.0 - error.log10().floor()).max(0.0) as usize;
-            format!("{:.decimals$} ± {error:.decimals$}", figure.value)
+            format!("{:.decimals$}{unit} ± {error:.decimals$}{unit}", figure.value)
         }
-        (Some(error), _) => format!("{value} ± {}", significant(error, 2)),
-        (None, Some(residual)) if !figure.converged && residual > 1e-3 * figure.value.abs() => {
-            format!("≈ {value} (residual {})", significant(residual, 2))
-        }
-        (None, Some(_)) if figure.value != 0.0 => format!("≈ {value}"),
-        (None, _) if !figure.converged => format!("{value} (not converged)"),
-        (None, _) => value,
-    }
+        (Some(error), _) => format!("{value}{unit} ± {}{unit}", significant(error, 2)),
+        (None, Some(_)) if figure.value != 0.0 => format!("≈ {value}{unit}"),
+        (None, _) => format!("{value}{unit}"),
+    };
+    if figure.converged { text } else { format!("{text} (not converged)") }
 }
 
 fn optional(figure: Option<Measurement>) -> String {
