@@ -227,7 +227,7 @@ impl Encoding {
             numeric.filter_map(|field| self.column(table, field).ok()).collect()
         };
         let (inputs, targets) = (numbers(&self.inputs), numbers(&self.targets));
-        let percentages = inputs.iter().chain(&targets).filter(|column| column.has_percentages());
+        let percentages = inputs.iter().chain(&targets).filter(|column| column.has_percentages);
         let counters = inputs.iter().filter(|column| self.inputs.len() > 1 && column.counts_rows());
         let remark = |column: &Column, text| format!("{} {text}", quoted(column.name()));
         percentages

@@ -60,6 +60,8 @@ fn standardising() {
     );
     assert_eq!(standardizer.apply(&data).unwrap().column(1), array![0.0, 0.0, 0.0, 0.0]);
 
+    assert_eq!(Standardizer::fit(&array![[-1e-170], [1e-170]]).unwrap().scale(), array![1e-170]);
+
     for bad in [Array2::zeros((0, 3)), array![[f64::NAN]], array![[1e200], [-1e200]]] {
         assert!(Standardizer::fit(&bad).is_err());
     }

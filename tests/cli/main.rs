@@ -1,12 +1,15 @@
 //! The program, and the readers of users' files.
 #![cfg(feature = "cli")]
 
+mod dates;
 mod encoding;
+mod formats;
 mod gp;
 mod mutation;
 mod output;
 mod program;
 mod study;
+mod suspects;
 mod tables;
 mod weights;
 

@@ -8,7 +8,7 @@ use curvlab::io::{Dataset, Result, Table, Targets, Weights};
 
 use crate::{assert_says, tables, weights};
 
-const FRAGMENTS: [&str; 26] = [
+const FRAGMENTS: [&str; 29] = [
     ",",
     ";",
     "\t",
@@ -29,6 +29,9 @@ const FRAGMENTS: [&str; 26] = [
     "é",
     "2024-01-05",
     "$",
+    "%",
+    ":",
+    "-999",
     "```",
     "[",
     "]",
@@ -70,6 +73,8 @@ fn damaged_tables() {
     let samples = [
         tables::CLEAN,
         "Title\r\n\r\n;a;b;c\r\n0;1,5;\"x; y\";2\r\n1;2,5;z;2\r\n2;3;z;1\r\n",
+        "a;b;c\n31/01/2024 6:00 PM;1.234,5;5%\n1 Feb 2024 10:00;2;7%\n",
+        "a,b,c\n2024-01-31T10:00:00+01:00,12:30,1.0D+2\n2024-02-01 10:00Z,13:00,2\n",
         "# a b c\n1 2 3\n 4  5  6\n",
         "a\tb\tc\nred\tsmall\tyes\nred\tbig\tno\nblue\tbig\tno\n",
     ];

@@ -1,23 +1,71 @@
 //! The output folder holds one run's files, and no fault harms earlier results or inputs.
 
+use std::path::Path;
+use std::process::Stdio;
+
+use curvlab::io::save;
+
+use crate::assert_says;
 use crate::program::Scratch;
 
 const QUICK: &str = "study --hidden 2 --epochs 2 --checkpoints 2 --approximations ggn";
 
+/// The files of a folder that a run shows, with their contents.
+fn results(scratch: &Scratch, folder: &str) -> Vec<(String, Vec<u8>)> {
+    let mut files = scratch.snapshot(folder);
+    files.retain(|(name, _)| ![".curvlab-files", "earlier", "unplaced"].contains(&name.as_str()));
+    files
+}
+
 #[test]
-fn an_earlier_runs_files_are_set_aside_and_the_users_are_left() {
+fn whatever_a_run_would_replace_is_set_aside() {
     let scratch = Scratch::new();
-    scratch.write("out/notes.svg", "mine");
+    scratch.table("t.csv", "x,y", 8, |_, x| format!("{x},{}", x * x));
+    let gp = "gp t.csv --target y --iterations 1 --out out";
+    scratch.write("out/notes.svg", "notes");
     scratch.write("out/model.json", "mine");
-    scratch.run(&format!("{QUICK} --save-matrices --out out"));
-    let hessian = std::fs::read(scratch.path("out/hessian.npy")).unwrap();
-    assert!(scratch.run(&format!("{QUICK} --seed 1 --out out")).contains("moved an earlier run's"));
-    assert!(!scratch.path("out/hessian.npy").exists() && !scratch.path("out/ggn.npy").exists());
-    scratch.run(&format!("{QUICK} --seed 2 --save-matrices --out out"));
-    scratch.run(&format!("{QUICK} --out out"));
-    assert!(scratch.path("out/earlier/2/hessian.npy").exists());
-    assert_eq!(scratch.snapshot("out/earlier/1")[1], ("hessian.npy".into(), hessian));
-    assert_eq!([scratch.read("out/notes.svg"), scratch.read("out/model.json")], ["mine", "mine"]);
+    assert!(scratch.run(gp).contains("`model.json`"));
+    assert_eq!(scratch.snapshot("out/earlier/1"), [("model.json".into(), "mine".into())]);
+
+    let study = format!("{QUICK} --out out");
+    for (index, command) in [gp, &format!("{study} --save-matrices"), &study].into_iter().enumerate() {
+        let mut before = results(&scratch, "out");
+        before.retain(|(name, _)| name != "notes.svg");
+        let earlier = Path::new("out").join("earlier").join((index + 2).to_string());
+        assert!(scratch.run(command).contains(earlier.to_str().unwrap()));
+        assert_eq!(scratch.snapshot(earlier.to_str().unwrap()), before);
+    }
+    assert!(!scratch.path("out/hessian.npy").exists());
+    assert_eq!(scratch.read("out/notes.svg"), "notes");
+}
+
+#[test]
+fn a_rename_that_fails_midway_is_undone_and_the_new_files_are_kept() {
+    let scratch = Scratch::new();
+    let out = scratch.path("out");
+    assert_eq!(save(&out, [("model", "old"), ("figure", "old")]).unwrap().note(), None);
+    scratch.write("out/report/in-the-way", "");
+    let before = results(&scratch, "out");
+    let error = save(&out, [("model", "new"), ("report", "new")]).unwrap_err();
+    assert_says(error, &["report", "as they were", "unplaced"]);
+    assert_eq!(results(&scratch, "out"), before);
+    assert!(!scratch.path("out/earlier").exists());
+    assert_eq!([scratch.read("out/unplaced/1/model"), scratch.read("out/unplaced/1/report")], ["new", "new"]);
+    assert_eq!(save(&out, [("model", "newer")]).unwrap().moved, ["model", "figure"]);
+    assert_says(save(&out, [("../model", "")]).unwrap_err(), &["`../model`"]);
+}
+
+#[test]
+fn runs_that_share_a_folder_lose_nothing() {
+    let scratch = Scratch::new();
+    let runs = [1, 2, 3]
+        .map(|seed| scratch.command(&format!("{QUICK} --seed {seed}")).stdout(Stdio::null()).spawn());
+    assert!(runs.into_iter().all(|run| run.unwrap().wait().unwrap().success()));
+    let mut seeds = ["", "earlier/1/", "earlier/2/"].map(|folder| {
+        scratch.json(&format!("curvlab-out/{folder}report.json"))["study"]["seed"].as_u64().unwrap()
+    });
+    seeds.sort();
+    assert_eq!(seeds, [1, 2, 3]);
 }
 
 #[test]
@@ -25,7 +73,12 @@ fn inputs_are_never_replaced() {
     let scratch = Scratch::new();
     scratch.table("predictions.csv", "x,y", 5, |_, x| format!("{x},{x}"));
     let before = scratch.snapshot("");
-    scratch.refuses("gp predictions.csv --target y --out .", &["predictions.csv", "is an input"]);
+    for out in [".", "new/..", "new/deeper/../.././"] {
+        scratch.refuses(
+            &format!("gp predictions.csv --target y --out {out}"),
+            &["predictions.csv", "is an input"],
+        );
+    }
     assert_eq!(scratch.snapshot(""), before);
 }
 
@@ -53,10 +106,51 @@ fn diverging_training_spares_earlier_results() {
 #[cfg(unix)]
 mod unix {
     use std::io::{BufRead, BufReader};
-    use std::process::{Command, Stdio};
+    use std::process::{Child, Command};
 
     use super::*;
     use crate::program::assert_failed;
+
+    fn signal(name: &str, child: &Child) {
+        let script = format!("kill -{name} {}", child.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+    }
+
+    #[test]
+    fn a_signal_during_the_writing_leaves_nothing_unfinished() {
+        let scratch = Scratch::new();
+        scratch.run(QUICK);
+        let is_staged = |name: &str| {
+            let mut entries = std::fs::read_dir(scratch.path("curvlab-out")).unwrap();
+            entries.any(|entry| {
+                let folder = entry.unwrap().path();
+                folder.to_str().unwrap().contains(".curvlab-") && folder.join(name).is_file()
+            })
+        };
+        for name in ["TERM", "HUP"] {
+            let before = scratch.snapshot("curvlab-out");
+            let options =
+                "--hidden 40,40 --epochs 0 --dense-limit 1 --approximations ggn_diagonal --metrics diagonal";
+            let mut command = scratch.command(&format!("study {options} --save-matrices"));
+            let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+            while !is_staged("hessian.npy") && !scratch.path("curvlab-out/hessian.npy").exists() {
+                if child.try_wait().unwrap().is_some() {
+                    panic!("the run ended before it wrote");
+                }
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            signal(name, &child);
+            let output = child.wait_with_output().unwrap();
+            // On a busy machine the signal may come after the files are in place.
+            if !scratch.path("curvlab-out/hessian.npy").exists() {
+                assert_eq!(name, "TERM");
+                assert_failed(output, 143, &["terminated"]);
+                assert_eq!(scratch.snapshot("curvlab-out"), before);
+            }
+            assert!(!is_staged("hessian.npy"));
+            scratch.run(QUICK);
+        }
+    }
 
     #[test]
     fn an_interrupt_spares_earlier_results() {
@@ -67,9 +161,7 @@ mod unix {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         // The handler is set before the first line is printed.
         BufReader::new(child.stdout.take().unwrap()).lines().next();
-        assert!(
-            Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success()
-        );
+        signal("INT", &child);
         assert_failed(child.wait_with_output().unwrap(), 130, &["interrupted"]);
         assert_eq!(scratch.snapshot("curvlab-out"), before);
     }

@@ -4,7 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use approx::assert_relative_eq;
-use curvlab::ndarray::{Array2, Array3, ArrayRef2, Axis};
+use curvlab::ad_core::LinearOperator;
+use curvlab::curvature::{Activation, Loss, Mlp, Problem};
+use curvlab::io::{Standardizer, Table, Weights};
+use curvlab::ndarray::{Array1, Array2, Array3, ArrayD, ArrayRef2, Axis};
 use ndarray_npy::read_npy;
 use serde_json::{Value, json};
 
@@ -98,7 +101,6 @@ fn saved_weights_give_the_same_loss() {
     for (columns, loss) in [
         ("--target price --ignore tiny,grade,kind", "mse"),
         ("--target tiny --ignore price,grade,kind", "mse"),
-        ("--target price --target tiny", "mse"),
         ("--target grade --ignore price,tiny,kind", "softmax"),
         ("--target kind --ignore price,tiny,grade", "logistic"),
     ] {
@@ -108,6 +110,9 @@ fn saved_weights_give_the_same_loss() {
         assert!(printed.contains("Epoch 0: loss") && printed.contains("Epoch 300: loss"), "{printed}");
         let [start, end] = [0, 1].map(|index| number(&checkpoints(&scratch)[index]["loss"]));
         assert!(end < 0.2 * start, "{columns}: the loss went from {start} to {end}");
+        // The saved network gives raw targets, so its loss is in their units.
+        let scale = scratch.json("curvlab-out/report.json")["network"]["target_scale"][0].as_f64();
+        let end = end * scale.unwrap_or(1.0).powi(2);
         let other = common.replace("tanh", "relu");
         scratch
             .refuses(&format!("{other} --weights curvlab-out/weights.safetensors"), &["trained with `tanh`"]);
@@ -121,6 +126,48 @@ fn saved_weights_give_the_same_loss() {
         );
     }
     assert!(!scratch.read("curvlab-out/report.html").contains("<b>sand"));
+}
+
+#[test]
+fn a_regressions_errors_do_not_depend_on_its_units() {
+    let scratch = Scratch::new();
+    let [plain, rescaled] = [(1.0, 0.0), (1e6, 3e7)].map(|(unit, offset)| {
+        scratch.table("t.csv", "x,u,v", 20, |_, x| {
+            format!("{x},{},{}", unit * (5.0 * x).sin() + offset, x * x / unit)
+        });
+        scratch
+            .run("study t.csv --target u,v --hidden 3 --epochs 20 --checkpoints 2 --approximations ggn,kfac");
+        checkpoints(&scratch)[1]["errors"].clone()
+    });
+    for name in ["ggn", "kfac"] {
+        let [plain, rescaled] = [&plain, &rescaled].map(|errors| number(&errors[name]["relative_frobenius"]));
+        assert_relative_eq!(plain, rescaled, max_relative = 1e-9);
+    }
+}
+
+#[test]
+fn saved_matrices_belong_to_the_parameters_and_data_beside_them() {
+    let scratch = Scratch::new();
+    mixed_table(&scratch);
+    scratch.run("study t.csv --target price,tiny --ignore soil,grade,kind --hidden 3 --epochs 5 --checkpoints 2 --approximations ggn --save-matrices");
+    let read =
+        |name: &str| read_npy::<_, ArrayD<f64>>(scratch.path(&format!("curvlab-out/{name}.npy"))).unwrap();
+    let model = Mlp::new([2, 3, 2], Activation::Tanh).unwrap().model();
+    let params: Array1<f64> = read("params").into_iter().collect();
+    let here =
+        Problem::new(&model, Loss::Squared, &read("inputs"), &read("targets")).unwrap().at(&params).unwrap();
+    for (name, matrix) in [("hessian", here.hessian()), ("ggn", here.ggn())] {
+        let saved: Array2<f64> = read(name).into_dimensionality().unwrap();
+        assert!(norm(&(matrix.to_dense().unwrap() - &saved)) < 1e-12 * norm(&saved), "{name}");
+    }
+
+    // The weights are the same network in the table's units.
+    let weights = Weights::read(scratch.path("curvlab-out/weights.safetensors")).unwrap();
+    let (encoding, table) = (weights.encoding.as_ref().unwrap(), Table::read(scratch.path("t.csv")).unwrap());
+    let raw = model.predict(&weights.params(), &encoding.inputs(&table).unwrap()).unwrap();
+    let units = Standardizer::fit(&encoding.targets(&table).unwrap()).unwrap();
+    let gap = (raw - units.mean()) / units.scale() - model.predict(&params, &read("inputs")).unwrap();
+    assert!(gap.iter().all(|gap| gap.abs() < 1e-10), "{gap}");
 }
 
 #[test]

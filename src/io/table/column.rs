@@ -13,6 +13,8 @@ pub struct Column<'a> {
     name: &'a str,
     /// Whether a message may suggest leaving the column out, or reading it as categories.
     optional: bool,
+    /// Whether the first cell is a percentage, as all must then be.
+    pub(in crate::io) has_percentages: bool,
 }
 
 /// How a message names a column.
@@ -24,7 +26,8 @@ pub(super) fn label(position: usize, name: &str) -> String {
 impl<'a> Column<'a> {
     pub(super) fn new(table: &'a Table, index: usize) -> Self {
         let (position, name) = &table.columns[index];
-        Self { table, position: *position, name, optional: false }
+        let has_percentages = table.records.get(table.first_row).cell(*position).ends_with('%');
+        Self { table, position: *position, name, optional: false, has_percentages }
     }
 
     /// The same column, with messages that offer `--ignore` and `--categories`.
@@ -57,11 +60,6 @@ impl<'a> Column<'a> {
         self.meaning().map_or_else(any_parses, |meaning| meaning == Meaning::Numbers)
     }
 
-    /// Whether the numbers are percentages.
-    pub(in crate::io) fn has_percentages(self) -> bool {
-        self.cell(0).ends_with('%')
-    }
-
     pub(crate) fn is_empty(self) -> bool {
         self.cells().all(cell::is_missing)
     }
@@ -74,7 +72,7 @@ impl<'a> Column<'a> {
     pub(crate) fn number_at(self, row: usize) -> Result<f64> {
         let text = self.cell(row);
         let value = self.table.notation.parse(text).ok_or_else(|| self.not_a_number(row))?;
-        if row > 0 && text.ends_with('%') != self.has_percentages() {
+        if text.ends_with('%') != self.has_percentages {
             let problem =
                 format!("only one of {} and {} is a percentage", quoted(text), quoted(self.cell(0)));
             return Err(self.error(row, &problem, "write them alike"));

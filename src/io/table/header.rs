@@ -23,11 +23,14 @@ pub(super) struct Start {
 /// Where the table starts, or the line that leaves it in doubt and why.
 pub(super) fn find(records: &Records, given: Option<Header>) -> Result<Start, (usize, String)> {
     if let Some(Header::Line(line)) = given {
-        let index = records.from(0).position(|record| record.line == line);
-        let index = index.ok_or((line, "holds no names; --header counts the file's lines from 1".into()))?;
-        let sample = Sample::new(records, index + 1);
-        let header = Some((index, sample.cells_as_names(records.get(index))));
-        return Ok(Start { header, first_row: index + 1, width: sample.numeric.len() });
+        let first = records.from(0).next().filter(|record| record.line == line);
+        let first = first.ok_or((line, "holds no names; --header counts the file's lines from 1".into()))?;
+        let sample = Sample::new(records, 1);
+        return Ok(Start {
+            header: Some((0, sample.cells_as_names(first))),
+            first_row: 1,
+            width: sample.numeric.len(),
+        });
     }
     let sample = Sample::new(records, 0);
     let width = sample.numeric.len();
@@ -112,7 +115,8 @@ impl<'a> Sample<'a> {
     fn cells_as_names(&self, record: Record) -> Vec<String> {
         let width = self.numeric.len();
         let mut names: Vec<String> = record.cells().take(record.width()).map(str::to_owned).collect();
-        if COMMENT_MARKS.contains(&record.cell(0)) && names.len() > width {
+        // A mark or a label such as `Data:` may stand before the names.
+        if (COMMENT_MARKS.contains(&record.cell(0)) || record.cell(0).ends_with(':')) && names.len() > width {
             names.remove(0);
         } else if let Some(rest) = record.cell(0).strip_prefix('#') {
             names[0] = rest.trim_start().to_owned();

@@ -121,7 +121,8 @@ impl Notation {
         }
         let cells = || records.from(first_row).flat_map(Record::cells);
         let marked = |mark: DecimalMark| {
-            cells().filter(move |cell| {
+            let cells = records.contains(mark.character()).then(cells).into_iter().flatten();
+            cells.filter(move |cell| {
                 cell.contains(mark.character()) && Self::grouped(mark).parse(cell).is_some()
             })
         };
@@ -131,12 +132,9 @@ impl Notation {
         let plain = |mark| Self { mark, thousands: None };
         if commas + points > 0 {
             let mark = if commas > points { Comma } else { Point };
-            let has_both = |cell: &str| {
-                cell.contains(mark.other().character())
-                    && Self::grouped(mark).parse(cell).is_some()
-                    && cell.contains(mark.character())
-            };
-            return (if cells().any(has_both) { Self::grouped(mark) } else { plain(mark) }, None);
+            let other = mark.other().character();
+            let has_both = records.contains(other) && marked(mark).any(|cell| cell.contains(other));
+            return (if has_both { Self::grouped(mark) } else { plain(mark) }, None);
         }
 
         // Only spreadsheets group digits, and they write commas between cells only with decimal points.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::Format;
 use super::cell::{COMMENT_MARKS, is_missing, is_spreadsheet_error, looks_numeric};
 use super::number::DecimalMark;
+use super::{Format, Header};
 use crate::io::{Error, Result};
 
 /// How many records decide the separator and the header.
@@ -66,18 +66,21 @@ impl Records {
         if u32::try_from(text.len() + 1).is_err() {
             return Err(Error::file(path, "holds more than 4 GiB of text"));
         }
+        // What stands above a header that was given has no say in how the rest is read.
+        let first_line = if let Some(Header::Line(line)) = format.header { line } else { 1 };
+        let text = from_line(text, first_line);
         let separator = match format.separator {
             None => Self::likeliest_separator(path, text, format.decimal),
             Some(given) if given.is_ascii() && !"\"\r\n".contains(given) => given as u8,
             Some(given) => return Err(Error::file(path, format!("{given:?} cannot separate cells"))),
         };
-        Self::split_at(path, text, separator, Extent::All)
+        Self::split_at(path, text, first_line, separator, Extent::All)
     }
 
     fn likeliest_separator(path: &Path, text: &str, decimal: Option<DecimalMark>) -> u8 {
         let head =
             &text[..(0..=text.len().min(4 << 20)).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0)];
-        let sample = |separator| Self::split_at(path, head, separator, Extent::Sample).ok();
+        let sample = |separator| Self::split_at(path, head, 1, separator, Extent::Sample).ok();
         // R's `"1",5` is a row's name and a number.
         if !head.contains("\",") && sample(b';').is_some_and(|lines| lines.is_one_column(decimal)) {
             return b';';
@@ -106,7 +109,7 @@ impl Records {
             && decimal.map_or(is_named, |mark| mark == DecimalMark::Comma)
     }
 
-    fn split_at(path: &Path, text: &str, separator: u8, extent: Extent) -> Result<Self> {
+    fn split_at(path: &Path, text: &str, first_line: usize, separator: u8, extent: Extent) -> Result<Self> {
         let mut records = Self {
             text: String::new(),
             cell_bounds: vec![0],
@@ -121,7 +124,7 @@ impl Records {
             .flexible(true)
             .from_reader(text.as_bytes());
         let mut record = csv::StringRecord::new();
-        let (mut counted, mut line, mut sampled) = (0, 1, 0);
+        let (mut counted, mut line, mut sampled) = (0, first_line, 0);
         while extent == Extent::All || sampled < SAMPLE {
             let start = reader.position().byte() as usize;
             if !reader.read_record(&mut record).map_err(|error| Error::line(path, line, error.to_string()))? {
@@ -175,6 +178,11 @@ impl Records {
         self.lines.len()
     }
 
+    /// Whether any cell holds this character.
+    pub(super) fn contains(&self, character: char) -> bool {
+        self.text.contains(character)
+    }
+
     pub(super) fn get(&self, index: usize) -> Record<'_> {
         let cells = self.record_bounds[index] as usize..=self.record_bounds[index + 1] as usize;
         Record { text: &self.text, bounds: &self.cell_bounds[cells], line: self.lines[index] as usize }
@@ -204,6 +212,13 @@ fn unpadded(cell: &str) -> &str {
         Some(inner) if !cell.starts_with('"') => inner.trim(),
         _ => trimmed,
     }
+}
+
+/// The text from the start of this line, counted from one.
+fn from_line(text: &str, line: usize) -> &str {
+    let ends = text.match_indices(['\r', '\n']).filter(|&(at, _)| !text[at..].starts_with("\r\n"));
+    let mut starts = std::iter::once(0).chain(ends.map(|(at, _)| at + 1));
+    starts.nth(line.saturating_sub(1)).map_or("", |start| &text[start..])
 }
 
 /// The number of line ends, in any system's spelling.
