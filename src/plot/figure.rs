@@ -1,7 +1,7 @@
 //! Panels in a grid.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use ad_core::{Error, Result};
 use maud::html;
@@ -97,11 +97,11 @@ impl Figure {
     }
 
     /// Writes the figure to `curvlab-out/NAME.svg`, making the folder if need be, and returns that path.
-    pub fn save(&self, name: &str) -> io::Result<PathBuf> {
-        let svg = self.to_svg().map_err(io::Error::other)?;
+    pub fn save(&self, name: &str) -> Result<PathBuf> {
+        let svg = self.to_svg()?;
         let path = Path::new(OUTPUT_FOLDER).join(format!("{name}.svg"));
         fs::create_dir_all(OUTPUT_FOLDER).and_then(|()| fs::write(&path, svg)).map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+            Error::invalid(path.display().to_string(), format!("cannot be written: {error}"))
         })?;
         Ok(path)
     }
