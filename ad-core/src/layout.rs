@@ -103,6 +103,16 @@ impl Layout {
         })
     }
 
+    /// Names arrays that are already on the tape, one for each of this layout's.
+    #[track_caller]
+    pub fn bind(&self, arrays: &[Var]) -> Params {
+        let found: Vec<_> = arrays.iter().map(|array| array.shape()).collect();
+        if !found.iter().eq(self.arrays.iter().map(|entry| &entry.shape)) {
+            return self.split(shape_error("bind", format!("shapes {found:?} are not the layout's")));
+        }
+        Params { layout: self.clone(), vars: arrays.to_vec() }
+    }
+
     /// Joins arrays on the tape into one flat vector: the inverse of [`split`](Self::split).
     #[track_caller]
     pub fn flatten(arrays: &[Var]) -> Var {
@@ -124,6 +134,11 @@ impl Params {
     /// The named array. An unknown name fails the trace.
     pub fn get(&self, name: &str) -> Var {
         self.layout.index(name).map_or_else(Var::fail, |index| self.vars[index])
+    }
+
+    /// Their names and shapes.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     /// All the arrays, in the layout's order.

@@ -26,6 +26,7 @@
 //! | Minimising | [`optim`] |
 //! | Seeds, and checks on arguments | [`random`], [`validate`] |
 
+mod cache;
 mod check;
 mod error;
 mod function;
@@ -43,6 +44,7 @@ pub mod transform;
 pub mod validate;
 mod watch;
 
+pub use cache::Cache;
 pub use check::check_derivatives;
 pub use error::{Error, Result};
 pub use function::Function;

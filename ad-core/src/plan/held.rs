@@ -17,6 +17,13 @@ pub struct Held {
     arenas: Mutex<Vec<Arena>>,
 }
 
+impl Plan {
+    /// The memory that a [`Held`] of this plan keeps between runs.
+    pub fn held_bytes(&self) -> usize {
+        size_of::<f64>() * self.0.program.arena
+    }
+}
+
 impl Held {
     pub(super) fn new(plan: Plan, point: Vec<ArcArray<f64, IxDyn>>) -> Self {
         Self { plan, point, arenas: Mutex::default() }
