@@ -9,7 +9,7 @@ use curvlab::ad_core::random::seeded;
 use curvlab::curvature::compare::compare;
 use curvlab::curvature::estimate::{End, LanczosOptions, frobenius_norm, hutchinson_hessian_diag, lanczos};
 use curvlab::curvature::laplace::{Laplace, Predictive, Structure};
-use curvlab::curvature::structure::Kfac;
+use curvlab::curvature::structure::{Factor, Kfac};
 
 use crate::architectures::{Network, attention, convolutional, perceptron, residual};
 use crate::inputs::Inputs;
@@ -124,7 +124,12 @@ impl Numbers for Kfac {
     fn arrays(&self) -> Vec<ArrayViewD<'_, f64>> {
         let factors = self.factors().iter();
         factors
-            .flat_map(|own| [own.output.view().into_dyn(), own.input.slice(s![..-1, ..-1]).into_dyn()])
+            .flat_map(|own| match (&own.output, &own.input) {
+                (Factor::Dense(output), Factor::Dense(input)) => {
+                    vec![output.view().into_dyn(), input.slice(s![..-1, ..-1]).into_dyn()]
+                }
+                _ => Vec::new(),
+            })
             .collect()
     }
 }

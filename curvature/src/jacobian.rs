@@ -1,60 +1,42 @@
 //! Per-sample Jacobians and gradients, from each layer's two factors.
 
-use ad_core::ndarray::{Array3, ArrayRef, ArrayRef1, RemoveAxis};
-use ad_core::transform::vmap_last;
-use ad_core::{Params, Result, Var, concatenate, einsum};
+use ad_core::{Params, Var, concatenate, einsum};
 
 use crate::Model;
-use crate::layer::{Traced, adjoints};
+use crate::layer::{Factors, Layer};
 
-impl Model {
-    /// Jₙ = ∂fₙ/∂θ for each row of `inputs`, as rows × outputs × parameters.
-    pub fn jacobians<D: RemoveAxis>(
-        &self,
-        params: &ArrayRef1<f64>,
-        inputs: &ArrayRef<f64, D>,
-    ) -> Result<Array3<f64>> {
-        self.require_parameters()?;
-        self.once(params, inputs, |params, inputs| of_outputs(self, params, inputs))
-    }
+/// The factors of each sample's Jacobian, for inputs whose last axis counts the samples.
+pub(crate) fn factors<'a>(
+    model: &Model,
+    layers: &'a [Layer],
+    params: &Params,
+    inputs: &[Var],
+) -> Vec<Factors<'a>> {
+    Factors::record(layers, params, inputs, |sample| {
+        let output = model.forward_on(params, sample);
+        (output, (Var::eye(output.size()), None))
+    })
 }
 
-/// Rows × K × parameters: uᵀ Jₙ for the K columns u that `cotangents` gives (outputs × K).
-///
-/// `batches` have their samples along the last axis. The first is the inputs, and `cotangents` gets the model's
-/// outputs and one sample of each.
-pub(crate) fn weighted(
-    model: &Model,
-    params: &Params,
-    batches: &[Var],
-    cotangents: impl FnOnce(Var, &[Var]) -> Var,
-) -> Var {
-    let mut layers = Vec::new();
-    let factors = vmap_last(batches, |sample| {
-        let output = model.forward(params, sample[0]);
-        layers = Traced::all(model.layout(), params, output);
-        let adjoints = adjoints(&layers, output, cotangents(output, sample));
-        layers.iter().zip(adjoints).flat_map(|(layer, adjoint)| [adjoint, layer.input()]).collect()
-    });
+/// Samples × K × parameters: uᵀ Jₙ for the K columns u of one `side` of W = U Vᵀ.
+pub(crate) fn rows(factors: &[Factors], side: usize) -> Var {
     let mut arrays = Vec::new();
-    for (Traced { layer, .. }, factors) in layers.iter().zip(factors.chunks(2)) {
-        let (adjoint, input) = (factors[0], factors[1]);
-        let order = if layer.strides[1] == 1 { "oi" } else { "io" };
-        let weight = if layer.positions > 1 {
-            einsum(&format!("oskn,isn->{order}kn"), adjoint, input).permute([3, 2, 0, 1])
-        } else {
+    for own in factors {
+        let (layer, by_rows) = (own.layer, own.layer.strides[1] == 1);
+        let weight = match own.single() {
             // The outer product is far larger than its factors, so it is made in the result's own order.
-            einsum(&format!("okn,in->nk{order}"), adjoint.sum_axis(1), input.sum_axis(1))
+            Some(term) => {
+                let subscripts = if by_rows { "okn,in->nkoi" } else { "okn,in->nkio" };
+                einsum(subscripts, term.adjoints[side].sum_axis(1), term.input.sum_axis(1))
+            }
+            None => own.gradients(side).permute(if by_rows { [3, 2, 0, 1] } else { [3, 2, 1, 0] }),
         };
         arrays
             .push((layer.weight, weight.reshape([weight.dim(0), weight.dim(1), layer.rows * layer.inputs])));
-        arrays.extend(layer.bias.map(|bias| (bias, adjoint.sum_axis(1).permute([2, 1, 0]))));
+        arrays.extend(
+            layer.bias.map(|bias| (bias, own.terms[0].adjoints[side].sum_axis(1).permute([2, 1, 0]))),
+        );
     }
     arrays.sort_by_key(|array| array.0);
     concatenate(&arrays.iter().map(|array| array.1).collect::<Vec<_>>(), 2)
-}
-
-/// Rows × outputs × parameters.
-pub(crate) fn of_outputs(model: &Model, params: &Params, inputs: Var) -> Var {
-    weighted(model, params, &[inputs], |output, _| Var::eye(output.size()))
 }

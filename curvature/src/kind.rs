@@ -6,17 +6,20 @@
 use ad_core::transform::pullback_curved_in;
 use ad_core::{Var, einsum, grad};
 
-use crate::Loss;
+use crate::layer::Columns;
+use crate::{Loss, part};
 
-/// The name of the part that is outside every scope.
-pub(crate) const UNNAMED_PART: &str = "other";
+/// The columns of Λ's root that one backward pass takes hold about this many entries for each sample.
+const COLUMN_ENTRIES: usize = 1 << 16;
+/// It takes at least this many, so that the forward pass is a small part of its work.
+const FEWEST_COLUMNS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     Hessian,
     Ggn,
     Residual,
-    /// The part of R from one scope.
+    /// The part of R from all that a dotted name covers.
     Term(String),
     EmpiricalFisher,
     /// With this many draws for each row.
@@ -29,13 +32,18 @@ pub(crate) struct Head<'a> {
     pub loss: &'a Loss,
     pub output: Var,
     pub target: Var,
-    pub weight: Var,
-    /// The Monte Carlo Fisher's sampled gradients, as outputs × draws.
-    pub drawn: Option<Var>,
+    /// `None` where the rows are not weighted.
+    pub weight: Option<Var>,
+    /// The random numbers behind the Monte Carlo Fisher's draws.
+    pub noise: Option<Var>,
 }
 
 impl Head<'_> {
-    fn gradient(&self) -> Var {
+    pub fn weighted(&self, x: Var) -> Var {
+        self.weight.map_or(x, |weight| weight * x)
+    }
+
+    pub fn gradient(&self) -> Var {
         grad(|f| self.loss.value(f, self.target), self.output)
     }
 }
@@ -59,26 +67,39 @@ impl Kind {
         }
     }
 
-    /// U and V, each outputs × K, with W = U Vᵀ. V is `None` where it is U.
-    pub fn columns(&self, head: Head) -> (Var, Option<Var>) {
-        let outputs = head.output.size();
-        let root = match self {
-            Self::EmpiricalFisher => Some(head.gradient().reshape([outputs, 1])),
-            _ => head.drawn.or_else(|| head.loss.hessian_root(head.output)),
+    /// How many equal runs the K columns are taken in. Λ's root is too large to form whole for many outputs.
+    pub fn passes(&self, outputs: usize) -> usize {
+        if *self == Self::Ggn { outputs.div_ceil((COLUMN_ENTRIES / outputs).max(FEWEST_COLUMNS)) } else { 1 }
+    }
+
+    /// The K columns of W's factors; or, given the number of a [pass](Self::passes), that run of them.
+    pub fn columns(&self, head: Head, pass: Option<Var>) -> Columns {
+        let Head { loss, output, target, weight, noise } = head;
+        let outputs = output.size();
+        let units = |pass: Var| {
+            let count = outputs.div_ceil(self.passes(outputs));
+            Var::arange(outputs).insert_axis(1).equal(Var::arange(count) + count as f64 * pass)
         };
-        match root {
-            Some(root) => (head.weight.sqrt() * root, None),
-            None => (Var::eye(outputs), Some(head.weight * head.loss.hessian(head.output, head.target))),
+        let columns = match (self, noise) {
+            (Self::EmpiricalFisher, _) => (head.gradient().reshape([outputs, 1]), None),
+            (&Self::MonteCarloFisher(draws), Some(noise)) => {
+                (loss.sampled_gradients(output, target, noise) * (draws as f64).sqrt().recip(), None)
+            }
+            _ => loss.columns(output, target, pass.map_or_else(|| Var::eye(outputs), units)),
+        };
+        match columns {
+            (root, None) => (weight.map_or(root, |weight| weight.sqrt() * root), None),
+            (left, Some(right)) => (left, Some(head.weighted(right))),
         }
     }
 
     /// r, whose tangent is W ḟ. Its value matters only where some of the model is curved.
     pub fn cotangent(&self, head: Head) -> Var {
         match self {
-            Self::Hessian | Self::Ggn => head.weight * head.gradient(),
-            Self::Residual | Self::Term(_) => (head.weight * head.gradient()).stop_gradient(),
+            Self::Hessian | Self::Ggn => head.weighted(head.gradient()),
+            Self::Residual | Self::Term(_) => head.weighted(head.gradient()).stop_gradient(),
             Self::EmpiricalFisher | Self::MonteCarloFisher(_) => {
-                let root = self.columns(head).0.stop_gradient();
+                let root = self.columns(head, None).0.stop_gradient();
                 einsum("ck,k->c", root, einsum("ck,c->k", root, head.output.flatten()))
                     .reshape(head.output.shape())
             }
@@ -89,7 +110,7 @@ impl Kind {
     pub fn is_curved(&self, scope: &str) -> bool {
         match self {
             Self::Hessian | Self::Residual => true,
-            Self::Term(part) => part == if scope.is_empty() { UNNAMED_PART } else { scope },
+            Self::Term(name) => part::covers(name, scope),
             Self::Ggn | Self::EmpiricalFisher | Self::MonteCarloFisher(_) => false,
         }
     }

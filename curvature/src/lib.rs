@@ -22,6 +22,7 @@
 //! | For | Use |
 //! | --- | --- |
 //! | Models | [`Model`], [`Mlp`], [`nn`] |
+//! | Data in batches | [`Batch`], [`Source`] |
 //! | The objective, and its derivatives at a point | [`Loss`], [`Problem`], [`Point`], [`Curvature`] |
 //! | Blocks, KFAC and EKFAC | [`structure`] |
 //! | Traces, diagonals and spectra from products | [`estimate`] |
@@ -31,6 +32,7 @@
 #![deny(unsafe_code)]
 
 pub mod compare;
+mod data;
 pub mod estimate;
 mod jacobian;
 mod kind;
@@ -42,13 +44,16 @@ mod minimize;
 mod mlp;
 mod model;
 pub mod nn;
+mod part;
 mod problem;
+mod recorder;
 pub mod structure;
 pub mod study;
 
 pub use ad_core::{self, Error, Result, ndarray};
+pub use data::{Batch, Source};
 pub use layer::Block;
-pub use loss::Loss;
+pub use loss::{BinaryCrossEntropy, ClassAxis, CrossEntropy, Loss};
 pub use matrix::{Curvature, ggn_diagonal};
 pub use mlp::{Activation, Mlp};
 pub use model::Model;

@@ -36,7 +36,7 @@ impl Activation {
             Self::Relu => x.relu(),
             Self::Sigmoid => x.sigmoid(),
             Self::Softplus => x.softplus(),
-            Self::Gelu => x * (0.5 + 0.5 * (FRAC_1_SQRT_2 * x).erf()),
+            Self::Gelu => 0.5 * x * (-FRAC_1_SQRT_2 * x).erfc(),
         }
     }
 }

@@ -3,14 +3,14 @@
 use ad_core::validate;
 
 use super::structure::LossCurvature;
-use crate::{Error, Loss, Result};
+use crate::{Error, Loss, Problem, Result};
 
 /// The prior and the noise. A plain number converts to that prior precision, with a noise variance of 1.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Hyperparameters {
     /// τ, for the prior N(0, I/τ). Minimising a summed loss with weight decay λ finds the mode for τ = λ / σ².
     pub prior_precision: f64,
-    /// σ², the variance of a target around the model's output. It must be 1 unless the loss is [`Loss::Squared`].
+    /// σ², the variance of a target around the model's output. It must be 1 unless the loss is squared.
     pub noise_variance: f64,
 }
 
@@ -33,9 +33,15 @@ impl Hyperparameters {
 
 pub(super) fn require_noise(name: &str, loss: &Loss) -> Result<()> {
     match loss {
-        Loss::Squared => Ok(()),
+        Loss::Squared | Loss::SquaredError => Ok(()),
         _ => Err(Error::invalid(name, format!("only the squared loss has noise, and this loss is {loss:?}"))),
     }
+}
+
+/// The problem's objective over the negative log likelihood that goes with unit noise, raised to `power` if the
+/// matrix is a product of that many of its derivatives. [`Loss::SquaredError`] is twice its likelihood's.
+pub(super) fn objective_scale(problem: &Problem, power: i32) -> f64 {
+    problem.scale() * if matches!(problem.loss(), Loss::SquaredError) { 2f64.powi(power) } else { 1.0 }
 }
 
 /// Which hyperparameters to tune.
@@ -43,7 +49,7 @@ pub(super) fn require_noise(name: &str, loss: &Loss) -> Result<()> {
 pub enum Tune {
     /// The prior precision alone.
     Prior,
-    /// The prior precision and the noise variance, for [`Loss::Squared`].
+    /// The prior precision and the noise variance, for a squared loss.
     PriorAndNoise,
 }
 

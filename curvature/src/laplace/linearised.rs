@@ -1,18 +1,17 @@
 //! The mean and the covariance J P⁻¹ Jᵀ of each row's outputs.
 
-use std::sync::{Mutex, PoisonError};
-
 use ad_core::linalg::gram;
-use ad_core::ndarray::{Array1, Array2, Array3, ArrayRef, ArrayViewD, Axis, IxDyn, s};
-use ad_core::transform::vmap_last;
-use ad_core::{Params, Plan, Var, einsum, validate};
+use ad_core::ndarray::{Array1, Array2, Array3, ArrayViewD, Axis, s};
+use ad_core::{Task, Var, einsum, validate};
 
-use super::Laplace;
 use super::precision::{Precision, Root, RowMap};
 use super::structure::{Form, Spectral};
-use crate::layer::{Layer, Traced, adjoints};
+use super::{Laplace, Predictive};
+use crate::data::{check_inputs, sample_shapes, samples};
+use crate::layer::{Factors, Layer, Term};
 use crate::model::with_rank;
-use crate::{Error, Result, jacobian};
+use crate::problem::Runs;
+use crate::{Result, jacobian};
 
 /// The entries that one batch's Jacobians, or their factors, may have: 32 MiB.
 const BATCH_ENTRIES: usize = 1 << 22;
@@ -20,48 +19,34 @@ const BATCH_ENTRIES: usize = 1 << 22;
 /// that subtraction could lose too many digits.
 const LOW_RANK_CONDITION: f64 = 1e6;
 
-/// The plans for the two latest shapes of batch: a full one, and the last of a call.
-#[derive(Default)]
-pub(super) struct Plans(Mutex<Vec<(Vec<usize>, Plan)>>);
-
-impl Plans {
-    /// The batch's outputs, and the other array that `record` makes of the parameters and the samples.
-    fn run(
-        &self,
-        laplace: &Laplace,
-        batch: ArrayViewD<f64>,
-        record: impl FnOnce(&Params, Var) -> Var,
-    ) -> Result<(Array2<f64>, Array3<f64>)> {
-        let plans = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = plans().iter().find(|(shape, _)| shape == batch.shape()).map(|(_, plan)| plan.clone());
-        let plan = match known {
-            Some(plan) => plan,
-            None => {
-                let model = laplace.point.problem().model();
-                let plan = Plan::trace(&[laplace.mean().shape(), batch.shape()], |inputs| {
-                    let (params, samples) =
-                        (model.layout().split(inputs[0]), inputs[1].move_axis(0, batch.ndim() - 1));
-                    vec![model.outputs(&params, samples), record(&params, samples)]
-                })?;
-                let mut plans = plans();
-                plans.insert(0, (batch.shape().to_vec(), plan.clone()));
-                plans.truncate(2);
-                plan
-            }
-        };
-        let mut results = plan.run(&[laplace.mean().view().into_dyn(), batch.view()])?;
-        let other = with_rank(results.swap_remove(1));
-        Ok((with_rank(results.swap_remove(0)), other))
-    }
+/// One batch's outputs, and the other array that `record` makes of its Jacobians' factors.
+fn run(
+    laplace: &Laplace,
+    batch: &[ArrayViewD<f64>],
+    record: impl FnOnce(&[Factors]) -> Var,
+) -> Result<(Array2<f64>, Array3<f64>)> {
+    let (problem, params) = (laplace.point.problem(), laplace.mean().view().into_dyn());
+    let inputs: Vec<_> = [params].into_iter().chain(batch.iter().map(|array| array.view())).collect();
+    let shapes: Vec<_> = inputs.iter().map(|array| array.shape().to_vec()).collect();
+    let plan = laplace.plans.get_or_make(shapes.clone(), || {
+        problem.compile(&shapes, &[], Runs::Alone, |inputs| {
+            let (model, samples) = (problem.model(), samples(&inputs[1..]));
+            let params = model.layout().split(inputs[0]);
+            vec![
+                model.outputs(&params, &samples),
+                record(&jacobian::factors(model, problem.layers(), &params, &samples)),
+            ]
+        })
+    })?;
+    let mut results = plan.run(&inputs)?;
+    let other = with_rank(results.swap_remove(1));
+    Ok((with_rank(results.swap_remove(0)), other))
 }
 
-/// The means as rows × outputs, and the covariances as rows × outputs × outputs.
-pub(super) fn moments(
-    laplace: &Laplace,
-    inputs: &ArrayRef<f64, IxDyn>,
-) -> Result<(Array2<f64>, Array3<f64>)> {
-    let (problem, precision) = (laplace.point.problem(), &laplace.precision);
-    let (model, rows, outputs) = (problem.model(), inputs.shape()[0], problem.outputs());
+pub(super) fn predict(laplace: &Laplace, inputs: &[ArrayViewD<f64>]) -> Result<Predictive> {
+    let (problem, precision, rows) = (laplace.point.problem(), &laplace.precision, check_inputs(inputs)?);
+    let outline = problem.model().outline(&sample_shapes(inputs))?;
+    let outputs: usize = outline.output.iter().product();
     validate::fits("the outputs' covariances", &[rows, outputs, outputs], "predict fewer rows at a time")?;
 
     let (spectral, low_rank) = match &precision.curvature.form {
@@ -72,33 +57,35 @@ pub(super) fn moments(
         Form::Spectral(spectral) => (Some(spectral), 0),
         Form::Blocks(_) => (None, 0),
     };
-    let factor_entries = |layer: &Layer| {
-        let shared = if layer.positions > 1 { layer.block.indices.len() } else { 0 };
-        (layer.rows * (outputs + low_rank) + layer.columns()) * layer.positions.max(1) + shared * outputs
+    let factor_entries = |(layer, &positions): (&Layer, &usize)| {
+        let shared = if positions > 1 { layer.block.indices.len() } else { 0 };
+        (layer.rows * (outputs + low_rank) + layer.columns()) * positions + shared * outputs
     };
     let (entries, root) = match spectral {
-        Some(_) => (problem.layers().iter().map(factor_entries).sum(), None),
+        Some(_) => (outline.layers.iter().zip(&outline.positions).map(factor_entries).sum(), None),
         None => (outputs * problem.dim(), Some(precision.root(Root::Transposed)?.0)),
     };
 
-    let (mut means, mut covariances) =
+    let (mut mean, mut covariance) =
         (Array2::zeros((rows, outputs)), Array3::zeros((rows, outputs, outputs)));
-    let step = (BATCH_ENTRIES / entries).max(1);
-    for (batch, start) in inputs.axis_chunks_iter(Axis(0), step).zip((0..).step_by(step)) {
-        let own = start..start + batch.shape()[0];
-        let (mean, result) = laplace.plans.run(laplace, batch, |params, samples| match spectral {
-            Some(spectral) => from_factors(laplace, spectral, params, samples),
-            None => jacobian::of_outputs(model, params, samples),
+    let (step, task) = ((BATCH_ENTRIES / entries.max(1)).max(1), Task::start("rows", rows));
+    for own in (0..rows).step_by(step).map(|start| start..rows.min(start + step)) {
+        task.next(own.len())?;
+        let batch: Vec<_> =
+            inputs.iter().map(|input| input.slice_axis(Axis(0), own.clone().into())).collect();
+        let (means, result) = run(laplace, &batch, |factors| match spectral {
+            Some(spectral) => from_factors(precision, spectral, factors),
+            None => jacobian::rows(factors, 0),
         })?;
-        validate::shape("the model's outputs", mean.shape(), &[own.len(), outputs])?;
-        let covariance = match &root {
+        let covariances = match &root {
             Some(root) => from_jacobians(root, &result)?,
             None => result,
         };
-        means.slice_mut(s![own.clone(), ..]).assign(&mean);
-        covariances.slice_mut(s![own, .., ..]).assign(&covariance);
+        mean.slice_mut(s![own.clone(), ..]).assign(&means);
+        covariance.slice_mut(s![own, .., ..]).assign(&covariances);
     }
-    Ok((means, covariances))
+    let (loss, noise_variance) = (problem.loss().clone(), laplace.hyperparameters().noise_variance);
+    Ok(Predictive { mean, covariance, shape: outline.output.clone(), loss, noise_variance })
 }
 
 /// (J C)(J C)ᵀ for each row's Jacobian J.
@@ -113,79 +100,60 @@ fn from_jacobians(root: &RowMap, jacobians: &Array3<f64>) -> Result<Array3<f64>>
     Ok(covariances)
 }
 
-/// One layer's Jacobian, as Σₛ δ aᵀ over its positions s.
-#[derive(Clone, Copy)]
-struct Factors<'a> {
-    layer: &'a Layer,
-    /// δ, as rows × positions × outputs × samples.
-    adjoint: Var,
-    /// a, as columns × positions × samples.
-    input: Var,
-}
-
 /// Records the covariances, as rows × outputs × outputs.
-fn from_factors(laplace: &Laplace, spectral: &Spectral, params: &Params, samples: Var) -> Var {
-    let model = laplace.point.problem().model();
-    let mut layers = Vec::new();
-    let batched = vmap_last(&[samples], |x| {
-        let output = model.forward(params, x[0]);
-        layers = Traced::all(model.layout(), params, output);
-        let adjoints = adjoints(&layers, output, Var::eye(output.size()));
-        layers.iter().zip(adjoints).flat_map(|(layer, adjoint)| [adjoint, layer.augmented_input()]).collect()
-    });
-    let pairs = layers.iter().zip(batched.chunks(2));
-    let factors: Vec<_> =
-        pairs.map(|(traced, own)| Factors { layer: &traced.layer, adjoint: own[0], input: own[1] }).collect();
-    let covariances = record(&laplace.precision, spectral, &factors).move_axis(2, 0);
-    0.5 * (covariances + covariances.t())
-}
-
-/// Outputs × outputs × samples.
-fn record(precision: &Precision, spectral: &Spectral, factors: &[Factors]) -> Var {
+fn from_factors(precision: &Precision, spectral: &Spectral, factors: &[Factors]) -> Var {
     let variance = |curvature: f64| precision.eigenvalue(curvature).recip();
-    let over_layers =
-        |term: &dyn Fn(Factors) -> Var| factors.iter().fold(Var::scalar(0.0), |sum, &own| sum + term(own));
-    match spectral {
+    let over_layers = |term: &dyn Fn(usize, Factors) -> Var| {
+        factors
+            .iter()
+            .enumerate()
+            .fold(Var::scalar(0.0), |sum, (index, own)| sum + term(index, own.augmented()))
+    };
+    let covariances = match spectral {
         Spectral::Diagonal(values) => {
-            over_layers(&|own| own.covariance(&own.layer.read(values).mapv(variance)))
+            over_layers(&|_, own| covariance(&own, &own.layer.read(values).mapv(variance)))
         }
         // In the basis U ⊗ V, the Jacobian is Σₛ (Uᵀδ)(Vᵀa)ᵀ.
-        Spectral::Kronecker(blocks) => over_layers(&|own| {
-            let place = |layer: &Layer| (layer.weight, layer.bias, layer.rows, layer.strides);
-            let Some(block) = blocks.iter().find(|block| place(&block.layer) == place(own.layer)) else {
-                return Var::fail(Error::invalid("inputs", "give the model other layers than in training"));
-            };
-            let adjoint = einsum("po,oskn->pskn", Var::constant(&block.output_basis.t()), own.adjoint);
-            let input = einsum("ji,isn->jsn", Var::constant(&block.input_basis.t()), own.input);
-            Factors { adjoint, input, ..own }.covariance(&block.values.mapv(variance))
+        Spectral::Kronecker(blocks) => over_layers(&|index, own| {
+            let constant = |basis: &Array2<f64>| Var::constant(&basis.t()).t();
+            let bases = blocks[index].bases.each_ref().map(|basis| basis.as_ref().map(constant));
+            covariance(&own.rotated(bases), &blocks[index].values.mapv(variance))
         }),
         // J Jᵀ / τ, corrected along each eigenvector v by a multiple of (J v)(J v)ᵀ.
         Spectral::LowRank { values, vectors } => {
-            let prior = over_layers(&|own| {
-                own.covariance(&Array2::from_elem((own.layer.rows, own.layer.columns()), variance(0.0)))
+            let prior = over_layers(&|_, own| {
+                covariance(&own, &Array2::from_elem((own.layer.rows, own.layer.columns()), variance(0.0)))
             });
-            let along = over_layers(&|Factors { layer, adjoint, input }| {
-                let shape = (values.len(), layer.rows, layer.columns());
-                let own = Array3::from_shape_fn(shape, |(r, o, i)| vectors[[layer.index(o, i), r]]);
-                einsum("oskn,rosn->rkn", adjoint, einsum("roi,isn->rosn", Var::constant(&own), input))
+            let along = over_layers(&|_, own| {
+                let shape = (values.len(), own.layer.rows, own.layer.columns());
+                let entry = |(r, o, i)| vectors[[own.layer.index(o, i), r]];
+                let vectors = Var::constant(&Array3::from_shape_fn(shape, entry));
+                match own.single() {
+                    Some(term) => einsum(
+                        "oskn,rosn->rkn",
+                        term.adjoints[0],
+                        einsum("roi,isn->rosn", vectors, term.input),
+                    ),
+                    None => einsum("roi,oikn->rkn", vectors, own.gradients(0)),
+                }
             });
             let changes: Array1<f64> = values.mapv(variance) - variance(0.0);
             prior
                 + einsum("rkn,rln->kln", along * Var::constant(&changes).reshape([values.len(), 1, 1]), along)
         }
-    }
+    };
+    let covariances = covariances.move_axis(2, 0);
+    0.5 * (covariances + covariances.t())
 }
 
-impl Factors<'_> {
-    /// The outputs' covariance when the entries of the layer's matrix are independent, with these variances.
-    fn covariance(self, variances: &Array2<f64>) -> Var {
-        let variances = Var::constant(variances);
-        if self.input.dim(1) == 1 {
-            let (adjoint, spread) =
-                (self.adjoint.sum_axis(1), variances.matmul(self.input.sum_axis(1).square()));
-            return einsum("okn,oln->kln", adjoint * spread.insert_axis(1), adjoint);
-        }
-        let jacobian = einsum("oskn,isn->oikn", self.adjoint, self.input);
-        einsum("oikn,oiln->kln", jacobian * variances.insert_axis(2).insert_axis(3), jacobian)
+/// The outputs' covariance, as outputs × outputs × samples, when the entries of a layer's matrix are independent and
+/// have these variances.
+fn covariance(factors: &Factors, variances: &Array2<f64>) -> Var {
+    let variances = Var::constant(variances);
+    if let Some(Term { adjoints: [adjoint, _], input, .. }) = factors.single() {
+        let (adjoint, spread) = (adjoint.sum_axis(1), variances.matmul(input.sum_axis(1).square()));
+        return einsum("okn,oln->kln", adjoint * spread.insert_axis(1), adjoint);
     }
+    let jacobian = factors.gradients(0);
+    einsum("oikn,oiln->kln", jacobian * variances.insert_axis(2).insert_axis(3), jacobian)
 }

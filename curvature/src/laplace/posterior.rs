@@ -4,27 +4,28 @@ use std::f64::consts::TAU;
 use std::fmt;
 use std::sync::Arc;
 
-use ad_core::ndarray::{Array2, ArrayRef, ArrayRef1, RemoveAxis};
+use ad_core::ndarray::{Array2, ArrayRef, ArrayRef1, ArrayViewD, RemoveAxis};
 use ad_core::random::{Rng, normal};
-use ad_core::{LinearOperator, validate};
+use ad_core::{Cache, LinearOperator, Plan, validate};
 
-use super::hyperparameters::{Fit, require_noise};
-use super::linearised::Plans;
+use super::hyperparameters::{Fit, objective_scale, require_noise};
 use super::precision::{Precision, Root};
 use super::structure::LossCurvature;
 use super::{Hyperparameters, Predictive, Structure, Tune, linearised};
-use crate::model::data;
 use crate::{Curvature, Loss, Point, Result};
+
+/// The plans of predictions hold the posterior's arrays, so few are kept: for a full batch, and the last of a call.
+const KEPT_PLANS: usize = 2;
 
 /// The posterior N(θ, P⁻¹), with P = A / σ² + τ I. The empirical Fisher is divided by σ⁴, being a product of
 /// two gradients.
 ///
 /// The likelihood is exp(−Σ wₙ ℓₙ / σ²) whatever the problem's reduction, and the prior takes the place of its
-/// weight decay. θ is taken as the mode: nothing here moves it.
+/// weight decay. [`Loss::SquaredError`] is halved, so that σ² is the variance of the noise. θ is taken as the mode: nothing here moves it.
 pub struct Laplace {
     pub(super) point: Point,
     pub(super) precision: Precision,
-    pub(super) plans: Plans,
+    pub(super) plans: Cache<Vec<Vec<usize>>, Plan>,
     fit: Fit,
 }
 
@@ -56,14 +57,14 @@ impl Laplace {
     fn at(point: &Point, curvature: LossCurvature, hyperparameters: Hyperparameters) -> Result<Self> {
         let (problem, params, curvature) = (point.problem(), point.params(), Arc::new(curvature));
         let fit = Fit {
-            loss: problem.clone().weight_decay(0.0)?.at(params)?.loss()? / problem.scale(),
+            loss: problem.clone().weight_decay(0.0)?.at(params)?.loss()? / objective_scale(problem, 1),
             square: params.dot(params),
-            observations: problem.total_weight() * problem.outputs() as f64,
+            observations: problem.census().terms,
         };
         Ok(Self {
             point: point.clone(),
             precision: Precision::new(curvature, hyperparameters)?,
-            plans: Plans::default(),
+            plans: Cache::new(KEPT_PLANS),
             fit,
         })
     }
@@ -72,7 +73,7 @@ impl Laplace {
     pub fn with(&self, hyperparameters: impl Into<Hyperparameters>) -> Result<Self> {
         let hyperparameters = hyperparameters.into().validate(self.point.problem().loss())?;
         let precision = Precision::new(self.precision.curvature.clone(), hyperparameters)?;
-        Ok(Self { point: self.point.clone(), precision, plans: Plans::default(), fit: self.fit })
+        Ok(Self { point: self.point.clone(), precision, plans: Cache::new(KEPT_PLANS), fit: self.fit })
     }
 
     /// The same curvature with the hyperparameters that maximise [`log_evidence`](Self::log_evidence) at this θ.
@@ -91,6 +92,11 @@ impl Laplace {
         self.precision.hyperparameters
     }
 
+    /// Whether its Kronecker factors are [sampled](crate::structure::Kfac::is_sampled).
+    pub fn is_sampled(&self) -> bool {
+        self.precision.curvature.sampled
+    }
+
     /// θ.
     pub fn mean(&self) -> &ArrayRef1<f64> {
         self.point.params()
@@ -107,7 +113,7 @@ impl Laplace {
     pub fn log_evidence(&self) -> f64 {
         let (Hyperparameters { prior_precision, noise_variance }, fit) = (self.hyperparameters(), self.fit);
         let normaliser = match self.point.problem().loss() {
-            Loss::Squared => 0.5 * fit.observations * (TAU * noise_variance).ln(),
+            Loss::Squared | Loss::SquaredError => 0.5 * fit.observations * (TAU * noise_variance).ln(),
             _ => 0.0,
         };
         let narrowing = self.precision.log_determinant - self.mean().len() as f64 * prior_precision.ln();
@@ -127,10 +133,12 @@ impl Laplace {
     /// Rows go through in batches, so the working memory does not grow with their number. A diagonal,
     /// Kronecker or low-rank structure works from each layer's two factors, in place of the Jacobian.
     pub fn predict<D: RemoveAxis>(&self, inputs: &ArrayRef<f64, D>) -> Result<Predictive> {
-        let (problem, inputs) = (self.point.problem(), data("inputs", inputs)?);
-        let (mean, covariance) = linearised::moments(self, &inputs)?;
-        let (loss, noise_variance) = (problem.loss().clone(), self.hyperparameters().noise_variance);
-        Ok(Predictive { mean, covariance, loss, noise_variance })
+        self.predict_on(&[inputs.view().into_dyn()])
+    }
+
+    /// [`predict`](Self::predict) for samples of several arrays.
+    pub fn predict_on(&self, inputs: &[ArrayViewD<f64>]) -> Result<Predictive> {
+        linearised::predict(self, inputs)
     }
 }
 

@@ -9,6 +9,7 @@ use ad_core::validate;
 
 use super::hyperparameters::require_noise;
 use crate::estimate::Estimate;
+use crate::loss::Family;
 use crate::{Error, Loss, Result};
 
 /// A Gaussian over each row's outputs f, from [`Laplace::predict`](super::Laplace::predict). For a classifier
@@ -17,6 +18,8 @@ use crate::{Error, Loss, Result};
 pub struct Predictive {
     pub(super) mean: Array2<f64>,
     pub(super) covariance: Array3<f64>,
+    /// Of one row's outputs.
+    pub(super) shape: Vec<usize>,
     pub(super) loss: Loss,
     pub(super) noise_variance: f64,
 }
@@ -43,8 +46,8 @@ impl Predictive {
         Ok(self.variance() + self.noise_variance)
     }
 
-    /// For classification, the probabilities by the probit approximation: the softmax or the sigmoid of
-    /// μ / √(1 + π v / 8). It ignores the covariance between outputs.
+    /// For classification, the probabilities by the probit approximation: the sigmoid, or the softmax at each
+    /// position, of μ / √(1 + π v / 8). It ignores the covariance between outputs.
     pub fn probit(&self) -> Result<Array2<f64>> {
         self.probabilities(&self.mean / (1.0 + FRAC_PI_8 * self.variance()).sqrt())
     }
@@ -69,16 +72,23 @@ impl Predictive {
     }
 
     /// The probabilities for each row of logits.
-    fn probabilities(&self, mut logits: Array2<f64>) -> Result<Array2<f64>> {
-        match &self.loss {
-            Loss::Logistic => logits.mapv_inplace(|f| (1.0 + (-f).exp()).recip()),
-            Loss::Softmax => logits.rows_mut().into_iter().for_each(|mut row| {
-                let largest = row.fold(f64::NEG_INFINITY, |largest, &f| largest.max(f));
-                row.mapv_inplace(|f| (f - largest).exp());
-                row /= row.sum();
-            }),
-            loss => {
-                let reason = format!("need the logistic or the softmax loss, and this loss is {loss:?}");
+    fn probabilities(&self, logits: Array2<f64>) -> Result<Array2<f64>> {
+        let mut logits = logits.as_standard_layout().into_owned();
+        match self.loss.family(&self.shape) {
+            Family::Binary(_) => logits.mapv_inplace(|f| (1.0 + (-f).exp()).recip()),
+            Family::Classes(own) => {
+                let ([first, second], rows) = (own.shape(own.classes, own.positions), logits.nrows());
+                let mut all =
+                    logits.view_mut().into_shape_with_order((rows, first, second)).expect("as many entries");
+                for mut position in all.lanes_mut(Axis(1 + own.axis)) {
+                    let largest = position.fold(f64::NEG_INFINITY, |largest, &f| largest.max(f));
+                    position.mapv_inplace(|f| (f - largest).exp());
+                    position /= position.sum();
+                }
+            }
+            _ => {
+                let reason =
+                    format!("need the logistic or the softmax loss, and this loss is {:?}", self.loss);
                 return Err(Error::invalid("probabilities", reason));
             }
         }

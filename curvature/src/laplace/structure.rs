@@ -9,6 +9,7 @@ use ad_core::random::seeded;
 use ad_core::{LinearOperator, validate};
 
 use super::Hyperparameters;
+use super::hyperparameters::objective_scale;
 use crate::kind::Kind;
 use crate::structure::{Diagonal, EigenBlock, Ekfac, LowRank};
 use crate::{Block, Curvature, Error, Problem, Result};
@@ -38,7 +39,9 @@ pub(super) struct LossCurvature {
     /// The likelihood's curvature is A / (σ²)^power. The empirical Fisher is a product of two gradients, each of
     /// which is divided by σ², so its power is 2. Every other matrix has 1.
     pub noise_power: i32,
-    eigenvalues: OnceLock<Result<Array1<f64>>>,
+    /// Whether Kronecker factors came from the Monte Carlo Fisher, in place of the GGN.
+    pub sampled: bool,
+    eigenvalues: OnceLock<Array1<f64>>,
 }
 
 pub(super) enum Form {
@@ -63,17 +66,20 @@ impl LossCurvature {
             ));
         }
         let problem = curvature.problem();
-        let of_loss = |values: Array1<f64>| (values - problem.decay()) / problem.scale();
+        let noise_power = if curvature.kind == Kind::EmpiricalFisher { 2 } else { 1 };
+        let (scale, mut sampled) = (objective_scale(problem, noise_power), false);
+        let of_loss = |values: Array1<f64>| (values - problem.decay()) / scale;
         // Kronecker factors do not hold the weight decay.
-        let kronecker = |mut blocks: Vec<EigenBlock>| {
-            blocks.iter_mut().for_each(|block| block.values /= problem.scale());
-            Form::Spectral(Spectral::Kronecker(blocks))
+        let mut kronecker = |mut ekfac: Ekfac| {
+            sampled = ekfac.is_sampled();
+            ekfac.blocks.iter_mut().for_each(|block| block.values /= scale);
+            Form::Spectral(Spectral::Kronecker(ekfac.blocks))
         };
         let form = match structure {
-            Structure::Dense => Form::dense(problem, curvature.to_dense()?),
-            Structure::BlockDiagonal => Form::blocks(problem, curvature.block_diagonal()?.blocks),
-            Structure::Kfac => kronecker(curvature.kfac()?.eigen_blocks()?),
-            Structure::Ekfac => kronecker(curvature.ekfac()?.blocks),
+            Structure::Dense => Form::dense(problem, scale, curvature.to_dense()?),
+            Structure::BlockDiagonal => Form::blocks(problem, scale, curvature.block_diagonal()?.blocks),
+            Structure::Kfac => kronecker(curvature.kfac()?.decomposed()?),
+            Structure::Ekfac => kronecker(curvature.ekfac()?),
             Structure::Diagonal => Form::Spectral(Spectral::Diagonal(of_loss(curvature.diagonal()?))),
             Structure::LowRank(rank) => {
                 // Converged eigenpairs do not depend on where the iteration starts.
@@ -86,8 +92,7 @@ impl LossCurvature {
                 Form::Spectral(Spectral::LowRank { values: of_loss(pairs.values), vectors: pairs.vectors })
             }
         };
-        let noise_power = if curvature.kind == Kind::EmpiricalFisher { 2 } else { 1 };
-        Ok(Self { form, dim: problem.dim(), noise_power, eigenvalues: OnceLock::new() })
+        Ok(Self { form, dim: problem.dim(), noise_power, sampled, eigenvalues: OnceLock::new() })
     }
 
     /// From any approximation of the problem's Hessian.
@@ -97,7 +102,8 @@ impl LossCurvature {
         let matrix = operator.to_dense()?;
         validate::shape("curvature", matrix.shape(), &[dim; 2])?;
         require_symmetric("curvature", &matrix)?;
-        Ok(Self { form: Form::dense(problem, matrix), dim, noise_power: 1, eigenvalues: OnceLock::new() })
+        let form = Form::dense(problem, objective_scale(problem, 1), matrix);
+        Ok(Self { form, dim, noise_power: 1, sampled: false, eigenvalues: OnceLock::new() })
     }
 
     /// What A is divided by in the precision.
@@ -121,19 +127,22 @@ impl LossCurvature {
                 }
             })
         };
-        self.eigenvalues.get_or_init(find).as_ref().map_err(Clone::clone)
+        match self.eigenvalues.get() {
+            Some(values) => Ok(values),
+            None => find().map(|values| self.eigenvalues.get_or_init(|| values)),
+        }
     }
 }
 
 impl Form {
-    fn dense(problem: &Problem, matrix: Array2<f64>) -> Self {
-        Self::blocks(problem, vec![(Block { name: "all".into(), indices: 0..problem.dim() }, matrix)])
+    fn dense(problem: &Problem, scale: f64, matrix: Array2<f64>) -> Self {
+        Self::blocks(problem, scale, vec![(Block { name: "all".into(), indices: 0..problem.dim() }, matrix)])
     }
 
-    fn blocks(problem: &Problem, mut blocks: Vec<(Block, Array2<f64>)>) -> Self {
+    fn blocks(problem: &Problem, scale: f64, mut blocks: Vec<(Block, Array2<f64>)>) -> Self {
         for (_, matrix) in &mut blocks {
             matrix.diag_mut().mapv_inplace(|x| x - problem.decay());
-            *matrix /= problem.scale();
+            *matrix /= scale;
         }
         Self::Blocks(blocks)
     }
@@ -147,7 +156,7 @@ impl Spectral {
             Self::Kronecker(blocks) => {
                 let mut blocks = blocks.clone();
                 blocks.iter_mut().for_each(|block| block.values.mapv_inplace(f));
-                Box::new(Ekfac { blocks, decay: 0.0 })
+                Box::new(Ekfac { blocks, decay: 0.0, sampled: false })
             }
             Self::LowRank { values, vectors } => {
                 Box::new(shifted(LowRank::new(values.mapv(f) - f(0.0), vectors.clone())?, f(0.0))?)

@@ -1,11 +1,14 @@
 //! The matrices that a point has.
 
-use ad_core::ndarray::{Array3, s};
 use ad_core::random::Rng;
 use ad_core::{Error, Result, validate};
 
 use super::{Curvature, Kind};
-use crate::Point;
+use crate::data::Draws;
+use crate::{Loss, Point, part};
+
+/// An unknown name is shown with at most this many of the known ones.
+const LISTED_PARTS: usize = 24;
 
 impl Point {
     /// The exact Hessian H = ∇²L.
@@ -23,14 +26,16 @@ impl Point {
         Curvature::new(self, Kind::Residual, None)
     }
 
-    /// The term of R that the curvature of one of the model's [parts](crate::Problem::parts) causes.
-    /// The terms sum to R.
+    /// The term of R that the curvature of one of the model's [parts](crate::Problem::parts) causes; or of all the
+    /// parts inside a scope, as `block` holds `block.norm`. The parts' terms sum to R.
     pub fn residual_term(&self, part: &str) -> Result<Curvature> {
-        let parts = self.problem().parts();
-        if !parts.iter().any(|known| known == part) {
-            return Err(Error::invalid(format!("part {part:?}"), format!("is not among {parts:?}")));
+        let (name, parts) = (part::dotted(part), self.problem().parts());
+        if !parts.iter().any(|known| part::covers(&name, known)) {
+            let (shown, rest) = parts.split_at(parts.len().min(LISTED_PARTS));
+            let rest = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            return Err(Error::invalid(format!("part {part:?}"), format!("is not among {shown:?}{rest}")));
         }
-        Ok(Curvature::new(self, Kind::Term(part.to_owned()), None))
+        Ok(Curvature::new(self, Kind::Term(name), None))
     }
 
     /// The empirical Fisher matrix: the sum of the per-sample gradients' outer products.
@@ -38,18 +43,17 @@ impl Point {
         Curvature::new(self, Kind::EmpiricalFisher, None)
     }
 
-    /// The Fisher matrix estimated from `samples` targets for each row, drawn now from the model. Its mean is G.
+    /// The Fisher matrix estimated from `samples` targets for each row, drawn from the model. Its mean is G.
+    ///
+    /// It is one fixed matrix. `rng` gives a seed, and a row's draws depend on that and on what the row holds, so
+    /// batching and shuffling do not change them. Identical rows get independent draws.
     pub fn monte_carlo_fisher(&self, samples: usize, rng: &mut impl Rng) -> Result<Curvature> {
         validate::positive("samples", samples as f64)?;
-        let shape = [self.problem().outputs(), samples, self.problem().rows()];
-        validate::fits("the sampled targets", &shape, "use fewer samples, or the GGN")?;
-        let mut drawn = Array3::zeros(shape);
-        for (row, outputs) in self.outputs()?.rows().into_iter().enumerate() {
-            for sample in 0..samples {
-                self.problem().loss().sample_gradient(&outputs, drawn.slice_mut(s![.., sample, row]), rng)?;
-            }
+        if matches!(self.problem().loss(), Loss::Custom(_)) {
+            return Err(Loss::no_distribution());
         }
-        drawn /= (samples as f64).sqrt();
-        Ok(Curvature::new(self, Kind::MonteCarloFisher(samples), Some(drawn.into_dyn().into_shared())))
+        let shape = [self.problem().outputs(), samples];
+        validate::fits("one row's sampled targets", &shape, "use fewer samples, or the GGN")?;
+        Ok(Curvature::new(self, Kind::MonteCarloFisher(samples), Some(Draws::new(rng.next_u64(), samples))))
     }
 }

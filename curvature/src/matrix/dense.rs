@@ -6,13 +6,15 @@ use std::ops::Range;
 use ad_core::linalg::{gram, mirror};
 use ad_core::ndarray::{Array2, s};
 use ad_core::operator::{dense_zeros, require_dense_fits};
-use ad_core::{LinearOperator, Result, Var, einsum};
+use ad_core::{LinearOperator, Result, Task, einsum};
 
+use super::Curvature;
 use super::piece::Piece;
 use super::sample::chunks;
-use super::{Curvature, Recording};
 use crate::jacobian;
+use crate::layer::Role;
 use crate::model::with_rank;
+use crate::problem::Trace;
 
 /// One plan gives about this many entries of the matrix, which bounds its working memory.
 const PIECE_ENTRIES: usize = 1 << 20;
@@ -26,36 +28,31 @@ impl Curvature {
         require_dense_fits(span.len())?;
         // With one row of V for each sample, VᵀV takes no more operations than the pieces do, and no tangents.
         let narrow = self.has_root() && self.kind.rank(problem.outputs()) == 1;
-        let mut dense = if narrow && problem.rows().saturating_mul(span.len()) <= 8 * PIECE_ENTRIES {
-            let record = |recording: &Recording| {
-                vec![self.rows_of(recording, |both| both.0, &span).reshape([problem.rows(), span.len()])]
+        let mut dense =
+            if narrow && problem.census().typical.rows().saturating_mul(span.len()) <= 8 * PIECE_ENTRIES {
+                let record = |trace: &Trace| {
+                    let factors = trace.factors(|head| self.kind.columns(head, None));
+                    vec![jacobian::rows(&factors, 0).slice(2, span.clone()).remove_axis(1)]
+                };
+                let mut sums = self.sum(("root", [span.start, span.end, 0, 0]), record, |_, run| {
+                    Ok(vec![gram(&with_rank(run(&[])?.swap_remove(0)))?.into_dyn()])
+                })?;
+                with_rank(sums.swap_remove(0))
+            } else {
+                self.dense_by_layers(&span)?
             };
-            gram(&with_rank(self.run(("root", [span.start, span.end, 0]), &[], record)?.swap_remove(0)))?
-        } else {
-            self.dense_by_layers(&span)?
-        };
         dense.diag_mut().map_inplace(|entry| *entry += self.decay());
         Ok(dense)
-    }
-
-    /// Rows × K × parameters: Uᵀ Jₙ or Vᵀ Jₙ, whichever `pick` takes of W = U Vᵀ.
-    fn rows_of(
-        &self,
-        recording: &Recording,
-        pick: fn((Var, Option<Var>)) -> Var,
-        parameters: &Range<usize>,
-    ) -> Var {
-        let columns = |output, sample: &[Var]| pick(self.kind.columns(recording.head(output, sample)));
-        jacobian::weighted(self.problem().model(), &recording.params, &recording.batches, columns)
-            .slice(2, parameters.clone())
     }
 
     fn dense_by_layers(&self, span: &Range<usize>) -> Result<Array2<f64>> {
         let mut dense = dense_zeros(span.len())?;
         let layers =
             self.problem().layers().iter().enumerate().filter(|(_, layer)| span.contains(&layer.weight));
-        let (simple, general): (Vec<_>, Vec<_>) = layers.partition(|(_, layer)| layer.positions == 1);
+        let (simple, general): (Vec<_>, Vec<_>) = layers.partition(|(_, layer)| layer.role == Role::Single);
+        let task = Task::start("rows of the matrix", span.len());
         for (_, layer) in &general {
+            task.next(layer.block.indices.len())?;
             self.general_rows(&mut dense, layer.block.indices.clone(), span)?;
         }
         // An entry is computed in the row of whichever of its two parameters has the lower rank.
@@ -68,9 +65,10 @@ impl Curvature {
             let pieces = (work / PIECE_WORK).clamp(1.0, 4.0) as usize;
             let count = (PIECE_ENTRIES / (layer.columns() * width)).clamp(1, layer.rows.div_ceil(pieces));
             for coordinates in chunks(0..layer.rows, count) {
-                let piece = Piece { layers, coordinates, kind: &self.kind };
-                let job = ("dense", [index, piece.coordinates.start, layers.len()]);
-                let terms = self.run(job, &[], |recording| piece.record(recording))?;
+                task.next(coordinates.len() * layer.columns())?;
+                let name = ("dense", [index, coordinates.start, coordinates.end, layers.len()]);
+                let piece = Piece { layers, coordinates, matrix: self };
+                let terms = self.run(name, &[], |trace| piece.record(trace))?;
                 piece.write(&mut dense, span.start, &terms);
             }
             for i in 0..layer.rows {
@@ -92,24 +90,22 @@ impl Curvature {
 
     fn general_rows(&self, dense: &mut Array2<f64>, rows: Range<usize>, span: &Range<usize>) -> Result<()> {
         if !self.kind.is_factored() || self.row_flops() == self.product_flops() {
-            for index in rows {
-                dense.row_mut(index - span.start).assign(&self.column(index)?.slice(s![span.clone()]));
-            }
-            return Ok(());
+            return self.by_products(rows, |rows, products| {
+                let own = s![rows.start - span.start..rows.end - span.start, ..];
+                dense.slice_mut(own).assign(&products.slice(s![.., span.clone()]));
+            });
         }
         for rows in chunks(rows, (4 * PIECE_ENTRIES).div_ceil(span.len())) {
-            let record = |recording: &Recording| {
-                let side = |pick, parameters| self.rows_of(recording, pick, parameters);
-                vec![einsum(
-                    "nkp,nkq->pq",
-                    side(|both| both.0, &rows),
-                    side(|both| both.1.unwrap_or(both.0), span),
-                )]
-            };
-            let block: Array2<f64> = with_rank(
-                self.run(("rows", [rows.start, span.start, span.end]), &[], record)?.swap_remove(0),
-            );
-            dense.slice_mut(s![rows.start - span.start..rows.end - span.start, ..]).assign(&block);
+            let name = ("rows", [rows.start, rows.end, span.start, span.end]);
+            let mut sums = self.run_on_factors(name, &[], |_, factors| {
+                let side = |side, parameters: &Range<usize>| {
+                    jacobian::rows(&factors, side).slice(2, parameters.clone())
+                };
+                vec![einsum("nkp,nkq->pq", side(0, &rows), side(1, span))]
+            })?;
+            dense
+                .slice_mut(s![rows.start - span.start..rows.end - span.start, ..])
+                .assign(&sums.swap_remove(0));
         }
         Ok(())
     }

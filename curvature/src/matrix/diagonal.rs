@@ -1,32 +1,16 @@
 //! Exact diagonals. A layer's is Σₙ Dₙ (aₙ²)ᵀ, where Dₙ is the matrix's diagonal in the coordinates of z.
 
-use ad_core::ndarray::{Array1, ArrayD, ArrayRef3};
-use ad_core::{LinearOperator, Plan, Result, Var, concatenate, einsum, validate};
+use ad_core::ndarray::{Array1, ArrayD, ArrayRef3, s};
+use ad_core::{LinearOperator, Plan, Result, Task, Var, concatenate, einsum, validate};
 
+use super::Curvature;
 use super::sample::chunks;
-use super::{Curvature, Recording};
-use crate::layer::Layer;
+use crate::layer::{Factors, Layer, Role};
 use crate::model::with_rank;
+use crate::problem::Trace;
 
 /// The tangents of z that are carried through the model together hold about this many entries for each sample.
 const TANGENT_ENTRIES: usize = 256;
-
-/// Σₙ Σₖ of the entry-wise product of two per-sample gradients Σₛ δ aᵀ, as rows × inputs.
-///
-/// `left` and `right` are rows × positions × K × samples, and `input` is inputs × positions × samples.
-pub(crate) fn squares([left, right]: [Var; 2], input: Var) -> Var {
-    if input.dim(1) == 1 {
-        return einsum("osn,isn->oi", einsum("oskn,oskn->osn", left, right), input.square());
-    }
-    let [left, right] = [left, right].map(|adjoint| einsum("oskn,isn->oikn", adjoint, input));
-    einsum("oikn,oikn->oi", left, right)
-}
-
-/// A layer's diagonal, with the bias's as a last column.
-fn with_bias(layer: &Layer, input: Var, diagonal: impl Fn(Var) -> Var) -> Var {
-    let bias = layer.bias.map(|_| diagonal(Var::ones([1, input.dim(1), input.dim(2)])));
-    concatenate(&[diagonal(input)].into_iter().chain(bias).collect::<Vec<_>>(), 1)
-}
 
 impl Curvature {
     fn gathered(&self, matrices: Vec<ArrayD<f64>>) -> Array1<f64> {
@@ -39,23 +23,21 @@ impl Curvature {
 
     /// D = diag(Bᵀ W B), from one backward pass for each column of W's factor.
     pub(super) fn factored_diagonal(&self) -> Result<Array1<f64>> {
-        let record = |recording: &Recording| {
-            let factors = recording.factors(|_, layer| layer.input());
-            let layers = self.problem().layers().iter().zip(factors);
-            layers
-                .map(|(layer, own)| with_bias(layer, own.input, |input| squares(own.adjoints, input)))
-                .collect()
+        let squares = |own: &Factors| {
+            concatenate(&Vec::from_iter([own].into_iter().chain(&own.bias()).map(Factors::squares)), 1)
         };
-        Ok(self.gathered(self.run(("diagonal", [0; 3]), &[], record)?))
+        let sums =
+            self.run_on_factors(("diagonal", [0; 4]), &[], |_, all| all.iter().map(squares).collect())?;
+        Ok(self.gathered(sums))
     }
 
     /// Dᵢ = ∂δᵢ/∂zᵢ, from one tangent for each coordinate of z. Other layers take one product for each parameter.
     pub(super) fn tangent_diagonal(&self) -> Result<Array1<f64>> {
         let layers = self.problem().layers();
-        let (simple, general) = layers.split_at(layers.partition_point(|layer| layer.positions == 1));
-        let record = |recording: &Recording| {
+        let (simple, general) = layers.split_at(layers.partition_point(|layer| layer.role == Role::Single));
+        let record = |trace: &Trace| {
             let widest = simple.iter().map(|layer| layer.rows).max().unwrap_or(1);
-            let batched = recording.samples(|sample| {
+            let batched = self.samples(trace, |sample| {
                 let own = |(index, delta): (usize, Var)| {
                     let piece = |coordinates: std::ops::Range<usize>| {
                         let own = delta.slice(0, coordinates.clone());
@@ -69,13 +51,20 @@ impl Curvature {
                 sample.deltas().into_iter().enumerate().flat_map(own).collect()
             });
             let diagonal = |(layer, own): (&Layer, &[Var])| {
-                with_bias(layer, own[1], |input| einsum("on,isn->oi", own[0], input.square()))
+                let weight = einsum("on,isn->oi", own[0], own[1].square());
+                let bias = layer.bias.map(|_| own[0].sum_axis(1).insert_axis(1));
+                concatenate(&Vec::from_iter([weight].into_iter().chain(bias)), 1)
             };
             simple.iter().zip(batched.chunks(2)).map(diagonal).collect()
         };
-        let mut diagonal = self.gathered(self.run(("diagonal", [0; 3]), &[], record)?);
-        for index in general.iter().flat_map(|layer| layer.block.indices.clone()) {
-            diagonal[index] = self.column(index)?[index];
+        let mut diagonal = self.gathered(self.run(("diagonal", [0; 4]), &[], record)?);
+        let task =
+            Task::start("diagonal entries", general.iter().map(|layer| layer.block.indices.len()).sum());
+        for layer in general {
+            task.next(layer.block.indices.len())?;
+            self.by_products(layer.block.indices.clone(), |rows, products| {
+                diagonal.slice_mut(s![rows.clone()]).assign(&products.slice(s![.., rows]).diag());
+            })?;
         }
         Ok(diagonal)
     }

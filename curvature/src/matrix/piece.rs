@@ -10,9 +10,10 @@ use ad_core::ndarray::{Array2, ArrayD};
 use ad_core::{Var, einsum};
 use rayon::prelude::*;
 
+use super::Curvature;
 use super::term::{self, Term};
-use super::{Kind, Recording};
 use crate::layer::Layer;
+use crate::problem::Trace;
 
 /// Writing fewer entries than this is not worth another thread.
 const THREADED_ENTRIES: usize = 1 << 16;
@@ -39,7 +40,7 @@ pub(super) struct Piece<'a> {
     /// The layer, and then those after it, each with its position among all layers.
     pub layers: &'a [(usize, &'a Layer)],
     pub coordinates: Range<usize>,
-    pub kind: &'a Kind,
+    pub matrix: &'a Curvature,
 }
 
 impl Piece<'_> {
@@ -50,7 +51,7 @@ impl Piece<'_> {
     }
 
     fn has_two_terms(&self, later: usize) -> bool {
-        later > 0 && self.kind.is_curved(&self.layers[later].1.scope)
+        later > 0 && self.matrix.kind.is_curved(&self.layers[later].1.scope)
     }
 
     fn form(&self, later: usize) -> Form {
@@ -65,10 +66,12 @@ impl Piece<'_> {
         }
     }
 
-    pub fn record(&self, recording: &Recording) -> Vec<Var> {
-        let batched = recording.samples(|sample| {
+    pub fn record(&self, trace: &Trace) -> Vec<Var> {
+        let batched = self.matrix.samples(trace, |sample| {
             let deltas = sample.deltas();
-            let both = |&(k, _): &(usize, &Layer)| [deltas[k], sample.layers[k].augmented_input().flatten()];
+            let both = |&(k, layer): &(usize, &Layer)| {
+                [deltas[k], layer.augmented(sample.layers[k].input()).flatten()]
+            };
             let values: Vec<Var> = self.layers.iter().flat_map(both).collect();
             let moved = sample.derivatives(self.layers[0].0, self.coordinates.clone(), &values);
             values.chunks(2).zip(moved.chunks(2)).flat_map(|(own, moved)| [own, moved].concat()).collect()

@@ -5,30 +5,39 @@ use std::ops::Range;
 use ad_core::Var;
 use ad_core::transform::{pushforward, vmap_last};
 
+use super::Curvature;
 use crate::kind::{Head, Kind};
-use crate::layer::{Traced, adjoints};
+use crate::layer::{Role, Traced};
+use crate::problem::Trace;
 
-pub(crate) struct Sample<'a> {
-    pub kind: &'a Kind,
-    pub head: Head<'a>,
-    pub layers: Vec<Traced>,
+pub(super) struct Sample<'a> {
+    kind: &'a Kind,
+    head: Head<'a>,
+    /// Those that have one product.
+    pub layers: Vec<Traced<'a>>,
+}
+
+impl Curvature {
+    /// Records `each` for one sample, and batches its results along a last axis.
+    pub(super) fn samples(&self, trace: &Trace, each: impl FnOnce(&Sample) -> Vec<Var>) -> Vec<Var> {
+        let layers = self.problem().layers();
+        let simple = &layers[..layers.partition_point(|layer| layer.role == Role::Single)];
+        trace.samples(|head| {
+            each(&Sample { kind: &self.kind, head, layers: Traced::all(simple, &trace.params, head.output) })
+        })
+    }
 }
 
 impl Sample<'_> {
-    /// For a factored matrix, each layer's `[Bᵀ U, Bᵀ V]` as rows × positions × K, where B = ∂f/∂z and W = U Vᵀ.
-    pub fn factors(&self) -> Vec<[Var; 2]> {
-        let (left, right) = self.kind.columns(self.head);
-        let left = adjoints(&self.layers, self.head.output, left);
-        let right = right.map_or(left.clone(), |right| adjoints(&self.layers, self.head.output, right));
-        left.into_iter().zip(right).map(Into::into).collect()
-    }
-
-    /// δ, as a vector, for each layer that has one product.
+    /// δ, as a vector, for each layer.
     pub fn deltas(&self) -> Vec<Var> {
-        let simple = || self.layers.iter().filter(|traced| traced.layer.positions == 1);
-        let products: Vec<Var> = simple().flat_map(Traced::products).collect();
+        let products: Vec<Var> = self.layers.iter().flat_map(Traced::products).collect();
         let adjoints = self.kind.adjoints(self.head.output, self.kind.cotangent(self.head), &products);
-        simple().zip(adjoints).map(|(traced, adjoint)| traced.to_matrix(&[adjoint]).flatten()).collect()
+        self.layers
+            .iter()
+            .zip(adjoints)
+            .map(|(traced, adjoint)| traced.to_matrix(&[adjoint]).flatten())
+            .collect()
     }
 
     /// The derivatives of `values` along some coordinates of one layer's z, which become their last axis.

@@ -1,10 +1,11 @@
 //! The exact block of each layer, and zeros between layers.
 
-use ad_core::linalg::matmul;
+use ad_core::linalg::{Cholesky, matmul, symmetric_eigenvalues};
 use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis, s};
 use ad_core::operator::dense_zeros;
-use ad_core::{LinearOperator, Result, validate};
+use ad_core::{Error, LinearOperator, Result, Task, validate};
 
+use super::singular;
 use crate::{Block, Curvature};
 
 /// A matrix's diagonal blocks, one for each of the problem's [blocks](crate::Problem::blocks).
@@ -20,7 +21,11 @@ impl Curvature {
         let entries =
             blocks.iter().map(|block| block.indices.len().saturating_pow(2)).fold(0, usize::saturating_add);
         validate::fits("a block-diagonal matrix", &[entries], "use KFAC, EKFAC or the diagonal")?;
-        let dense = |block: Block| self.dense(block.indices.clone()).map(|matrix| (block, matrix));
+        let task = Task::start("blocks", self.dim());
+        let dense = |block: Block| {
+            task.next(block.indices.len())?;
+            self.dense(block.indices.clone()).map(|matrix| (block, matrix))
+        };
         Ok(BlockDiagonal { blocks: blocks.into_iter().map(dense).collect::<Result<_>>()? })
     }
 }
@@ -29,6 +34,26 @@ impl BlockDiagonal {
     /// Each layer with its block, in the order of the parameter vector.
     pub fn blocks(&self) -> &[(Block, Array2<f64>)] {
         &self.blocks
+    }
+
+    /// (B + damping · I)⁻¹, where B is this matrix. A sum that is not positive definite, up to rounding, is an error.
+    pub fn inverse(&self, damping: f64) -> Result<Self> {
+        validate::non_negative("damping", damping)?;
+        let inverse = |(block, matrix): &(Block, Array2<f64>)| {
+            let mut damped = matrix.clone();
+            damped.diag_mut().map_inplace(|entry| *entry += damping);
+            let inverse = match Cholesky::new(&damped) {
+                Err(Error::NotPositiveDefinite { .. }) => None,
+                factor => Some(factor?.inverse()?),
+            };
+            // An entry of the inverse's diagonal, times the matrix's, is how much that row magnifies rounding.
+            let limit = (f64::EPSILON * damped.nrows() as f64).recip();
+            match inverse.filter(|inverse| (&inverse.diag() * &damped.diag()).iter().all(|&x| x < limit)) {
+                Some(inverse) => Ok((block.clone(), inverse)),
+                None => Err(singular(block, symmetric_eigenvalues(&damped)?[0])),
+            }
+        };
+        Ok(Self { blocks: self.blocks.iter().map(inverse).collect::<Result<_>>()? })
     }
 
     /// How many numbers it holds.

@@ -1,12 +1,11 @@
 //! KFAC with corrected eigenvalues.
 
-use ad_core::linalg::{matmul, symmetric_eigen};
-use ad_core::ndarray::{Array1, Array2, ArrayRef1};
-use ad_core::{Error, LinearOperator, Result, Var, einsum, validate};
+use ad_core::linalg::matmul;
+use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayView2, Axis};
+use ad_core::{LinearOperator, Result, Task, validate};
 
-use super::{Kfac, KroneckerFactors, apply_by_layer, two_sided_flops};
-use crate::layer::Layer;
-use crate::matrix::{Factors, Recording, squares};
+use super::{Kfac, KroneckerFactors, KroneckerOptions, apply_by_layer, singular, two_sided_flops};
+use crate::layer::{Factors, Layer, Role};
 use crate::model::with_rank;
 use crate::{Block, Curvature};
 
@@ -14,39 +13,46 @@ use crate::{Block, Curvature};
 #[derive(Clone, Debug)]
 pub(crate) struct EigenBlock {
     pub layer: Layer,
-    /// U.
-    pub output_basis: Array2<f64>,
-    /// V.
-    pub input_basis: Array2<f64>,
+    /// U and V. That of a diagonal factor is the identity, and is `None`.
+    pub bases: [Option<Array2<f64>>; 2],
     /// S, as rows × columns.
     pub values: Array2<f64>,
 }
 
+/// Uᵀ X V.
+fn rotated(x: Array2<f64>, [left, right]: [Option<ArrayView2<f64>>; 2]) -> Result<Array2<f64>> {
+    let x = if let Some(left) = left { matmul(&left.t(), &x)? } else { x };
+    if let Some(right) = right { matmul(&x, &right) } else { Ok(x) }
+}
+
 impl Kfac {
-    /// Each layer's block, in its own eigenvectors.
-    pub(crate) fn eigen_blocks(&self) -> Result<Vec<EigenBlock>> {
-        self.factors().iter().map(EigenBlock::of).collect()
+    /// The same matrix, in each layer's eigenvectors.
+    pub(crate) fn decomposed(&self) -> Result<Ekfac> {
+        let task = Task::start("eigendecompositions", self.stored());
+        let block = |own: &KroneckerFactors| {
+            task.next(own.input.stored() + own.output.stored()).and_then(|()| EigenBlock::of(own))
+        };
+        let blocks = self.factors().iter().map(block).collect::<Result<_>>()?;
+        Ok(Ekfac { blocks, decay: self.decay, sampled: self.sampled })
     }
 
     /// (K + damping · I)⁻¹, where K is this matrix with its weight decay. The damping is added to the Kronecker
     /// product itself, and not to its factors. A sum that is singular up to rounding is an error.
     pub fn inverse(&self, damping: f64) -> Result<Ekfac> {
-        Ekfac { blocks: self.eigen_blocks()?, decay: self.decay }.inverse(damping)
+        self.decomposed()?.inverse(damping)
     }
 }
 
 impl EigenBlock {
     /// The eigendecomposition of a Kronecker product.
     fn of(factors: &KroneckerFactors) -> Result<Self> {
-        let (output, input) = (symmetric_eigen(&factors.output)?, symmetric_eigen(&factors.input)?);
-        let shape = (output.values.len(), input.values.len());
-        let values = Array2::from_shape_fn(shape, |(i, j)| output.values[i] * input.values[j]);
-        Ok(Self {
-            layer: factors.layer.clone(),
-            output_basis: output.vectors,
-            input_basis: input.vectors,
-            values,
-        })
+        let ((output, left), (input, right)) = (factors.output.eigen()?, factors.input.eigen()?);
+        let values = &output.insert_axis(Axis(1)) * &input;
+        Ok(Self { layer: factors.layer.clone(), bases: [left, right], values })
+    }
+
+    fn stored_bases(&self) -> [usize; 2] {
+        self.bases.each_ref().map(|basis| basis.as_ref().map_or(0, |basis| basis.len()))
     }
 }
 
@@ -56,26 +62,39 @@ impl EigenBlock {
 pub struct Ekfac {
     pub(crate) blocks: Vec<EigenBlock>,
     pub(crate) decay: f64,
+    pub(crate) sampled: bool,
 }
 
 impl Curvature {
-    /// EKFAC of the GGN or of a Fisher matrix.
+    /// EKFAC of the GGN or of a Fisher matrix, with the default [options](KroneckerOptions).
     pub fn ekfac(&self) -> Result<Ekfac> {
+        self.ekfac_with(KroneckerOptions::default())
+    }
+
+    /// EKFAC of the GGN or of a Fisher matrix.
+    pub fn ekfac_with(&self, options: KroneckerOptions) -> Result<Ekfac> {
         self.require_factored("EKFAC")?;
-        let mut blocks = self.kfac()?.eigen_blocks()?;
-        let record = |recording: &Recording| {
-            let factors = recording.factors(|_, layer| layer.augmented_input());
-            let rotated = |(own, bases): (Factors, &[Var])| {
-                let adjoints = own.adjoints.map(|adjoint| einsum("op,oskn->pskn", bases[0], adjoint));
-                squares(adjoints, einsum("ij,isn->jsn", bases[1], own.input))
-            };
-            factors.into_iter().zip(recording.extra.chunks(2)).map(rotated).collect()
-        };
-        let bases = blocks.iter().flat_map(|block| [&block.output_basis, &block.input_basis]);
+        if let Some(fisher) = self.stand_in(&options)? {
+            return Ok(Ekfac { sampled: true, ..fisher.ekfac_with(options)? });
+        }
+        let task = Task::start("EKFAC", 3);
+        let kfac = task.next(1).and_then(|()| self.kfac_with(options))?;
+        let mut ekfac = task.next(1).and_then(|()| kfac.decomposed())?;
+        drop(kfac);
+        task.next(1)?;
+        let bases = ekfac.blocks.iter().flat_map(|block| &block.bases).flatten();
         let bases: Vec<_> = bases.map(|basis| basis.view().into_dyn()).collect();
-        let values = self.run(("ekfac", [0; 3]), &bases, record)?;
-        blocks.iter_mut().zip(values).for_each(|(block, values)| block.values = with_rank(values));
-        Ok(Ekfac { blocks, decay: self.decay() })
+        let values =
+            self.run_on_factors(("ekfac", [options.widest_factor, 0, 0, 0]), &bases, |trace, factors| {
+                let mut given = trace.extra.iter().copied();
+                let squares = |(own, block): (&Factors, &EigenBlock)| {
+                    let bases = block.bases.each_ref().map(|basis| basis.as_ref().and_then(|_| given.next()));
+                    own.augmented().rotated(bases).squares()
+                };
+                factors.iter().zip(&ekfac.blocks).map(squares).collect()
+            })?;
+        ekfac.blocks.iter_mut().zip(values).for_each(|(block, values)| block.values = with_rank(values));
+        Ok(ekfac)
     }
 }
 
@@ -91,27 +110,35 @@ impl Ekfac {
             let greatest = values.fold(0.0, |greatest, &value| value.max(greatest));
             let rounding = f64::EPSILON * (values.nrows() + values.ncols()) as f64 * greatest;
             if least <= rounding.max(f64::MIN_POSITIVE) {
-                let what =
-                    format!("the block of {:?}, up to rounding (raise the damping),", layer.block.name);
-                return Err(Error::Indefinite { what, least_eigenvalue: least });
+                return Err(singular(&layer.block, least));
             }
             values.mapv_inplace(f64::recip);
         }
-        Ok(Self { blocks, decay: 0.0 })
+        Ok(Self { blocks, decay: 0.0, sampled: self.sampled })
     }
 
     /// The arrays that have no Kronecker structure, and so got their exact blocks.
     pub fn exact_blocks(&self) -> Vec<&Block> {
-        self.layers().filter(|layer| layer.positions == 0).map(|layer| &layer.block).collect()
+        self.plain().filter(|own| own.bases[0].is_some()).map(|own| &own.layer.block).collect()
+    }
+
+    /// The arrays that have no Kronecker structure and are large, and so got their diagonals.
+    pub fn diagonal_blocks(&self) -> Vec<&Block> {
+        self.plain().filter(|own| own.bases[0].is_none()).map(|own| &own.layer.block).collect()
+    }
+
+    /// Whether the GGN had too many outputs, so that this is EKFAC of one draw of the Monte Carlo Fisher.
+    pub fn is_sampled(&self) -> bool {
+        self.sampled
     }
 
     /// How many numbers it holds.
     pub fn stored(&self) -> usize {
-        self.blocks.iter().map(|own| own.output_basis.len() + own.input_basis.len() + own.values.len()).sum()
+        self.blocks.iter().map(|own| own.stored_bases().iter().sum::<usize>() + own.values.len()).sum()
     }
 
-    fn layers(&self) -> impl Iterator<Item = &Layer> {
-        self.blocks.iter().map(|block| &block.layer)
+    fn plain(&self) -> impl Iterator<Item = &EigenBlock> {
+        self.blocks.iter().filter(|block| block.layer.role == Role::Plain)
     }
 }
 
@@ -121,26 +148,38 @@ impl LinearOperator for Ekfac {
     }
 
     fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
-        apply_by_layer(self.layers().zip(&self.blocks), (self.dim(), self.decay), v, |own, v| {
-            let rotated = matmul(&matmul(&own.output_basis.t(), &v)?, &own.input_basis)? * &own.values;
-            matmul(&matmul(&own.output_basis, &rotated)?, &own.input_basis.t())
-        })
+        apply_by_layer(
+            self.blocks.iter().map(|own| (&own.layer, own)),
+            (self.dim(), self.decay),
+            v,
+            |own, v| {
+                let bases = own.bases.each_ref().map(|basis| basis.as_ref().map(|basis| basis.view()));
+                rotated(
+                    rotated(v, bases)? * &own.values,
+                    bases.map(|basis| basis.map(ArrayView2::reversed_axes)),
+                )
+            },
+        )
     }
 
     fn diagonal(&self) -> Result<Array1<f64>> {
         let mut diagonal = Array1::from_elem(self.dim(), self.decay);
         for own in &self.blocks {
-            let spread = matmul(&own.output_basis.pow2(), &own.values)?;
-            own.layer.add_to(&mut diagonal, &matmul(&spread, &own.input_basis.pow2().t())?);
+            let squares = own.bases.each_ref().map(|basis| basis.as_ref().map(|basis| basis.pow2()));
+            let transposed = squares.each_ref().map(|square| square.as_ref().map(|square| square.t()));
+            own.layer.add_to(&mut diagonal, &rotated(own.values.clone(), transposed)?);
         }
         Ok(diagonal)
     }
 
     fn product_flops(&self) -> f64 {
-        2.0 * two_sided_flops(self.layers())
+        2.0 * self.diagonal_flops()
     }
 
     fn diagonal_flops(&self) -> f64 {
-        two_sided_flops(self.layers())
+        self.blocks
+            .iter()
+            .map(|own| two_sided_flops(&own.layer, own.stored_bases()) + own.values.len() as f64)
+            .sum()
     }
 }

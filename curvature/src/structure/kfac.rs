@@ -1,23 +1,22 @@
 //! Kronecker-factored approximate curvature.
 
-use ad_core::linalg::matmul;
 use ad_core::ndarray::{Array1, Array2, ArrayRef1, Axis};
 use ad_core::operator::dense_zeros;
-use ad_core::{LinearOperator, Result, einsum};
+use ad_core::{LinearOperator, Result};
 
-use super::{apply_by_layer, two_sided_flops};
-use crate::layer::Layer;
-use crate::matrix::{Factors, Recording};
-use crate::model::with_rank;
-use crate::{Block, Curvature};
+use super::{Factor, apply_by_layer, two_sided_flops};
+use crate::Block;
+use crate::layer::{Layer, Role};
 
 /// One layer's block as B ⊗ A, acting on the layer's matrix \[W | b\] as V ↦ B V A.
+///
+/// An embedding's W is the transpose of its table.
 #[derive(Clone, Debug)]
 pub struct KroneckerFactors {
     /// A, the mean of a aᵀ over samples and positions. A bias adds a last entry of 1 to a.
-    pub input: Array2<f64>,
+    pub input: Factor,
     /// B, the sum of (∂f/∂z)ᵀ W (∂f/∂z) over samples and positions, where W is Λ for the GGN.
-    pub output: Array2<f64>,
+    pub output: Factor,
     pub(crate) layer: Layer,
 }
 
@@ -27,44 +26,28 @@ impl KroneckerFactors {
         &self.layer.block
     }
 
+    /// Whether the weight is used in several ways, as an embedding that is also the head is. Each has its own B ⊗ A,
+    /// and these factors give the one Kronecker product with the same partial traces as their sum.
+    pub fn is_mixed(&self) -> bool {
+        self.layer.terms() > 1
+    }
+
     /// Whether the array has no Kronecker structure, so that A is `[[1]]` and B is its exact block.
     pub fn is_exact(&self) -> bool {
-        self.layer.positions == 0
+        self.layer.role == Role::Plain && matches!(self.output, Factor::Dense(_))
     }
 }
 
 /// KFAC: a Kronecker product for each layer, plus weight decay.
 ///
-/// A shared weight, as in a convolution, takes the *expand* form, which treats its positions like samples. An
-/// array that is not the weight or bias of a matrix product gets its exact block.
+/// An array that is not an embedding, or the weight or bias of a matrix product, gets its exact block, or its exact
+/// diagonal if it has more than 2,048 entries. See [`KroneckerOptions`](super::KroneckerOptions) for the rest.
 #[derive(Clone, Debug)]
 pub struct Kfac {
     /// In the order of the problem's layers.
-    factors: Vec<KroneckerFactors>,
-    pub(crate) decay: f64,
-}
-
-impl Curvature {
-    /// KFAC of the GGN or of a Fisher matrix.
-    pub fn kfac(&self) -> Result<Kfac> {
-        self.require_factored("KFAC")?;
-        let problem = self.problem();
-        let record = |recording: &Recording| {
-            let factors =
-                recording.factors(|sample, layer| sample.head.weight.sqrt() * layer.augmented_input());
-            let both = |Factors { adjoints: [left, right], input }| {
-                let count = problem.total_weight() * problem.scale() * input.dim(1) as f64;
-                let output = einsum("oskn,pskn->op", left, right);
-                [einsum("isn,jsn->ij", input, input) / count, 0.5 * (output + output.t())]
-            };
-            factors.into_iter().flat_map(both).collect()
-        };
-        let mut matrices = self.run(("kfac", [0; 3]), &[], record)?.into_iter().map(with_rank);
-        let factors = |layer: &Layer| {
-            Some(KroneckerFactors { input: matrices.next()?, output: matrices.next()?, layer: layer.clone() })
-        };
-        Ok(Kfac { factors: problem.layers().iter().filter_map(factors).collect(), decay: self.decay() })
-    }
+    pub(super) factors: Vec<KroneckerFactors>,
+    pub(super) decay: f64,
+    pub(super) sampled: bool,
 }
 
 impl Kfac {
@@ -78,9 +61,20 @@ impl Kfac {
         self.factors.iter().filter(|factors| factors.is_exact()).map(KroneckerFactors::block).collect()
     }
 
+    /// The arrays that have no Kronecker structure and are large, and so got their diagonals.
+    pub fn diagonal_blocks(&self) -> Vec<&Block> {
+        let is_diagonal = |own: &&KroneckerFactors| own.layer.role == Role::Plain && !own.is_exact();
+        self.factors.iter().filter(is_diagonal).map(KroneckerFactors::block).collect()
+    }
+
+    /// Whether the GGN had too many outputs, so that these are the factors of one draw of the Monte Carlo Fisher.
+    pub fn is_sampled(&self) -> bool {
+        self.sampled
+    }
+
     /// How many numbers it holds.
     pub fn stored(&self) -> usize {
-        self.factors.iter().map(|factors| factors.input.len() + factors.output.len()).sum()
+        self.factors.iter().map(|factors| factors.input.stored() + factors.output.stored()).sum()
     }
 }
 
@@ -92,7 +86,7 @@ impl LinearOperator for Kfac {
     fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         let blocks = self.factors.iter().map(|factors| (&factors.layer, factors));
         apply_by_layer(blocks, (self.dim(), self.decay), v, |own, v| {
-            matmul(&matmul(&own.output, &v)?, &own.input)
+            own.input.times(own.output.times(v, Axis(0))?, Axis(1))
         })
     }
 
@@ -100,7 +94,8 @@ impl LinearOperator for Kfac {
         let mut dense = dense_zeros(self.dim())?;
         dense.diag_mut().fill(self.decay);
         for KroneckerFactors { input, output, layer } in &self.factors {
-            for ((i, k), b) in output.indexed_iter() {
+            let input = input.to_dense()?;
+            for ((i, k), b) in output.to_dense()?.indexed_iter() {
                 input
                     .indexed_iter()
                     .for_each(|((j, l), a)| dense[[layer.index(i, j), layer.index(k, l)]] += b * a);
@@ -112,13 +107,16 @@ impl LinearOperator for Kfac {
     fn diagonal(&self) -> Result<Array1<f64>> {
         let mut diagonal = Array1::from_elem(self.dim(), self.decay);
         for KroneckerFactors { input, output, layer } in &self.factors {
-            layer.add_to(&mut diagonal, &(&output.diag().insert_axis(Axis(1)) * &input.diag()));
+            layer.add_to(&mut diagonal, &(output.diagonal().insert_axis(Axis(1)) * input.diagonal()));
         }
         Ok(diagonal)
     }
 
     fn product_flops(&self) -> f64 {
-        two_sided_flops(self.factors.iter().map(|factors| &factors.layer))
+        self.factors
+            .iter()
+            .map(|own| two_sided_flops(&own.layer, [own.output.stored(), own.input.stored()]))
+            .sum()
     }
 
     fn dense_flops(&self) -> f64 {

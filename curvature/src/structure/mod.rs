@@ -5,17 +5,22 @@
 
 mod block_diagonal;
 mod ekfac;
+mod factor;
 mod kfac;
+mod kronecker;
 
 pub use ad_core::operator::{Diagonal, LowRank};
 pub use block_diagonal::BlockDiagonal;
 pub(crate) use ekfac::EigenBlock;
 pub use ekfac::Ekfac;
+pub use factor::Factor;
 pub use kfac::{Kfac, KroneckerFactors};
+pub use kronecker::{KroneckerOptions, Sharing};
 
 use ad_core::ndarray::{Array1, Array2, ArrayRef1};
-use ad_core::{Result, validate};
+use ad_core::{Error, Result, validate};
 
+use crate::Block;
 use crate::layer::Layer;
 
 /// λ v, plus what `block` makes of each layer's matrix within v.
@@ -34,7 +39,12 @@ fn apply_by_layer<'a, B>(
     Ok(product)
 }
 
-/// The floating-point operations of multiplying each layer's matrix on both sides.
-fn two_sided_flops<'a>(layers: impl Iterator<Item = &'a Layer>) -> f64 {
-    layers.map(|layer| 2.0 * layer.block.indices.len() as f64 * (layer.rows + layer.columns()) as f64).sum()
+/// The floating-point operations of multiplying a layer's matrix by two factors that hold these many numbers.
+fn two_sided_flops(layer: &Layer, [output, input]: [usize; 2]) -> f64 {
+    2.0 * (output as f64 * layer.columns() as f64 + input as f64 * layer.rows as f64)
+}
+
+fn singular(block: &Block, least_eigenvalue: f64) -> Error {
+    let what = format!("the block of {:?}, up to rounding (raise the damping),", block.name);
+    Error::Indefinite { what, least_eigenvalue }
 }

@@ -37,7 +37,7 @@ fn bad_data() {
             &["row 0 of the targets"],
         );
     }
-    assert_refused(with_targets(Loss::Squared, array![[0.0], [1.0]]), &["[2, 1]", "3 outputs"]);
+    assert_refused(with_targets(Loss::Squared, array![[0.0], [1.0]]), &["shape [1]", "3 outputs"]);
     for label in [3.0, -1.0, 0.5, 1e300] {
         assert_refused(with_targets(Loss::Softmax, array![[0.0], [label]]), &["row 1", "class index"]);
     }

@@ -3,11 +3,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
-use ad_core::ndarray::{Array1, Array2, ArrayD, Axis};
+use ad_core::ndarray::{Array1, Array2, ArrayD, Axis, array};
 use ad_core::random::{RngExt, normal, seeded};
 use ad_core::{Layout, Params, Var, concatenate, custom_jvp, einsum, grad, scope, vmap};
 use curvature::nn::{Attention, Conv2d, avg_pool2d, conv2d, layer_norm, max_pool2d, self_attention};
-use curvature::{Activation, Loss, Mlp, Model, Point, Problem, Reduction};
+use curvature::{
+    Activation, BinaryCrossEntropy, ClassAxis, CrossEntropy, Loss, Mlp, Model, Point, Problem, Reduction,
+};
 
 use crate::generate::architecture;
 use crate::oracle::Oracle;
@@ -47,7 +49,9 @@ impl Case {
         let (rows, outputs) = model.predict(&params, &inputs).expect(name).dim();
         let targets = match loss {
             Loss::Softmax => Array2::from_shape_simple_fn((rows, 1), || rng.random_range(0..outputs) as f64),
-            Loss::Logistic => normal((rows, outputs), rng).mapv(|t| (0.5 + t).clamp(0.0, 1.0)),
+            Loss::Logistic | Loss::BinaryCrossEntropy(_) => {
+                normal((rows, outputs), rng).mapv(|t| (0.5 + t).clamp(0.0, 1.0))
+            }
             _ => normal((rows, outputs), rng),
         };
         Self {
@@ -86,11 +90,16 @@ impl Case {
     }
 
     pub fn point(&self) -> Point {
-        let mut problem = Problem::new(&self.model, self.loss.clone(), &self.inputs, &self.targets).unwrap();
-        problem = problem.reduction(self.reduction).weight_decay(self.decay).unwrap();
-        if let Some(weights) = &self.weights {
-            problem = problem.sample_weights(weights).unwrap();
-        }
+        let problem = Problem::new(&self.model, self.loss.clone(), &self.inputs, &self.targets).unwrap();
+        self.point_of(match &self.weights {
+            Some(weights) => problem.sample_weights(weights).unwrap(),
+            None => problem,
+        })
+    }
+
+    /// The point of a problem that has this case's data.
+    pub fn point_of(&self, problem: Problem) -> Point {
+        let problem = problem.reduction(self.reduction).weight_decay(self.decay).unwrap();
         let (problem, params) = match self.subset {
             Some(names) => problem.subset(names, &self.params).unwrap(),
             None => (problem, self.params.clone()),
@@ -160,9 +169,11 @@ const UNSHARED: &[Architecture] = &[
         einsum("ijk,ij->k", p[2], (einsum("ijk,k->ij", p[0].reshape([2, 2, 3]), x) + p[1]).tanh())
     }),
     ("interleaved axes", &[("a", &[2, 3, 2]), ("b", &[2, 2])], |p, x| {
-        (einsum("ikj,k->ij", p[0], x) + p[1]).sin()
+        (einsum("ikj,k->ij", p[0], x) + p[1]).sin().flatten()
     }),
-    ("transposed bias", &[("a", &[2, 2, 3]), ("b", &[2, 2])], |p, x| (p[0].matmul(x) + p[1].t()).sin()),
+    ("transposed bias", &[("a", &[2, 2, 3]), ("b", &[2, 2])], |p, x| {
+        (p[0].matmul(x) + p[1].t()).sin().flatten()
+    }),
     ("a product used twice", &[("a", &[2, 3]), ("b", &[2])], |p, x| {
         let z = p[0].matmul(x);
         (z + p[1]).tanh() * z
@@ -180,8 +191,8 @@ const UNSHARED: &[Architecture] = &[
     ("a normalised weight", &[("a", &[2, 3]), ("c", &[2, 2])], |p, x| {
         p[1].matmul((p[0] / p[0].square().sum().sqrt()).matmul(x).tanh())
     }),
-    ("an embedding", &[("table", &[2, 2]), ("a", &[2, 6])], |p, x| {
-        p[1].matmul(p[0].gather(x.gt(0.0)).flatten().sin())
+    ("one token", &[("table", &[2, 3]), ("a", &[2, 3])], |p, x| {
+        p[1].matmul((p[0].gather(x.at(0).gt(0.0)) * x).sin())
     }),
     ("layer norm", &[("a", &[4, 3]), ("gain", &[4]), ("shift", &[4]), ("c", &[2, 4])], |p, x| {
         p[3].matmul(scope("norm", || layer_norm(p[0].matmul(x), p[1], p[2])))
@@ -205,6 +216,35 @@ const SHARED: &[Architecture] = &[
     }),
     ("tied and transposed", &[("a", &[2, 3]), ("b", &[2]), ("c", &[3])], |p, x| {
         p[0].t().matmul((p[0].matmul(x) + p[1]).tanh()) + p[2]
+    }),
+    ("an embedding", &[("table", &[2, 2]), ("a", &[2, 6])], |p, x| {
+        p[1].matmul(p[0].gather(x.gt(0.0)).flatten().sin())
+    }),
+    ("an embedding, mapped inside", &[("table", &[3, 2])], |p, x| {
+        vmap(|token| p[0].gather(token).sin(), x.gt(0.0) + x.gt(1.0)).flatten()
+    }),
+    ("a table for each column", &[("table", &[2, 3])], |p, x| {
+        p[0].take_along_axis(0, x.gt(0.0).insert_axis(0)).sin()
+    }),
+    ("groups", &[("a", &[6, 2]), ("b", &[6])], |p, x| {
+        let input = (x.reshape([3, 1, 1]) * Var::arange(4).reshape([2, 2]) + 1.0).cos();
+        (einsum("goi,gis->gos", p[0].reshape([3, 2, 2]), input).reshape([6, 2]) + p[1].insert_axis(1))
+            .sin()
+            .flatten()
+    }),
+    ("groups that do not lead", &[("a", &[2, 3, 2])], |p, x| {
+        einsum("ogi,gi->og", p[0], (x.insert_axis(1) + Var::arange(2)).cos()).sin().flatten()
+    }),
+    ("a bias after views", &[("a", &[2, 1, 2]), ("b", &[2])], |p, x| {
+        let input = (x.insert_axis(1) * Var::arange(4)).cos().reshape([6, 2]);
+        let image = input.matmul(p[0].reshape([2, 2]).t()).reshape([3, 2, 2]).permute([2, 0, 1]);
+        (image + p[1].reshape([2, 1, 1]).broadcast_to([2, 3, 2])).sin().flatten()
+    }),
+    ("a bias along the positions", &[("a", &[2, 3]), ("b", &[2])], |p, x| {
+        (p[0].matmul((x.insert_axis(1) + Var::arange(2)).cos()).t() + p[1].insert_axis(1)).sin().flatten()
+    }),
+    ("a repeated weight", &[("a", &[2, 1])], |p, x| {
+        einsum("boi,bi->bo", p[0].broadcast_to([3, 2, 1]), x.insert_axis(1)).sin().flatten()
     }),
     ("square, tied and transposed", &[("a", &[3, 3])], |p, x| p[0].matmul(x).tanh().matmul(p[0])),
     ("a weight times itself", &[("a", &[3, 3])], |p, x| {
@@ -254,6 +294,68 @@ pub fn transformer() -> Model {
     })
 }
 
+/// A decoder in miniature, from any number of tokens to \[tokens, 5\] logits. Its head is its embedding.
+pub fn language_model() -> Model {
+    model(&[("table", &[5, 2]), ("mix", &[2, 2]), ("shift", &[2]), ("gain", &[2])], |p, tokens| {
+        let (x, length) = (scope("embed", || p[0].gather(tokens)), tokens.size());
+        let earlier = Var::ones([length, length]).tril().matmul(x);
+        let h = scope("block", || scope("mix", || earlier.matmul(p[1].t()) + p[2]).tanh() * p[3] + x);
+        scope("head", || h.matmul(p[0].t()))
+    })
+}
+
+/// Losses with positions and weights, under PyTorch's mean.
+fn torch_losses() -> Vec<Case> {
+    let rng = &mut seeded(3);
+    let mut whole = |below: usize| Array2::from_shape_simple_fn((4, 3), || rng.random_range(0..below) as f64);
+    let plain = CrossEntropy::new(ClassAxis::Last);
+    let tokens = Case {
+        name: "tokens".into(),
+        model: language_model(),
+        loss: Loss::CrossEntropy(plain.clone()),
+        params: normal(18, &mut seeded(4)),
+        inputs: whole(5).into_dyn(),
+        targets: whole(5),
+        reduction: Reduction::MeanOfTerms,
+        ..Case::mlp(&[1, 1], Activation::Tanh, Loss::Squared, 4)
+    };
+    let full = CrossEntropy {
+        class_weights: Some(array![1.0, 0.5, 2.0, 0.0, 3.0]),
+        smoothing: 0.1,
+        ignored: Some(2),
+        ..plain
+    };
+    let with = |name: &str, base: &Case, loss: &CrossEntropy| {
+        base.with(name, |case| case.loss = Loss::CrossEntropy(loss.clone()))
+    };
+    let padded =
+        tokens.with("padded", |case| (case.targets[[0, 2]], case.targets[[3, 0]]) = (-100.0, -100.0));
+    let first = tokens.with("classes first", |case| {
+        case.model = Model::new(case.model.layout().clone(), |p, x| {
+            language_model().forward(p, x).t().reshape([5, 1, 3])
+        });
+        case.weights = Some(array![0.5, 2.0, 0.0, 1.0]);
+    });
+    let soft = |base: &Case| {
+        base.with("probabilities", |case| case.targets = normal((4, 15), &mut seeded(5)).cos().pow2())
+    };
+    let first_full = CrossEntropy { classes: ClassAxis::First, ..full.clone() };
+    let binary = Loss::BinaryCrossEntropy(BinaryCrossEntropy {
+        weights: Some(array![[2.0], [0.0], [0.5]].into_dyn()),
+        positive_weights: Some(array![1.0, 3.0, 0.2, 1.0, 2.0].into_dyn()),
+    });
+    vec![
+        with("ignored", &padded, &CrossEntropy { ignored: Some(-100), ..CrossEntropy::new(ClassAxis::Last) }),
+        with("all options", &tokens, &full),
+        with("all options", &soft(&tokens), &full),
+        with("all options", &first, &first_full),
+        with("all options", &soft(&first), &first_full),
+        soft(&tokens).with("binary", |case| case.loss = binary),
+        soft(&tokens).with("squared error", |case| case.loss = Loss::SquaredError),
+        tokens,
+    ]
+}
+
 fn all() -> Vec<Case> {
     let build = |&(name, arrays, forward): &Architecture| {
         [Loss::Squared, Loss::Softmax].map(|loss| Case::new(name, model(arrays, forward), loss, &[4, 3]))
@@ -271,8 +373,13 @@ fn all() -> Vec<Case> {
         let width = 1 + seed as usize % 3;
         Case::new(&format!("random {seed}"), architecture(seed, width), Loss::Logistic, &[3, width])
     });
-    let shared =
-        SHARED.iter().flat_map(build).chain(layers).chain(random).map(|case| Case { shared: true, ..case });
+    let shared = SHARED
+        .iter()
+        .flat_map(build)
+        .chain(layers)
+        .chain(torch_losses())
+        .chain(random)
+        .map(|case| Case { shared: true, ..case });
     perceptrons().into_iter().chain(UNSHARED.iter().flat_map(build)).chain(shared).collect()
 }
 

@@ -1,10 +1,12 @@
 //! The curvature matrices of a problem: against a naive dense oracle, known answers and curvlinops.
 
 mod bad_input;
+mod batches;
 mod cases;
 mod exact;
 mod generate;
 mod known;
+mod losses;
 mod oracle;
 mod peers;
 mod structured;
