@@ -22,7 +22,7 @@ impl Checker {
     fn plan(&self, effort: Effort, f: impl FnOnce([Var; 4]) -> Var) -> Result<Plan> {
         let shapes = self.inputs.each_ref().map(|input| input.shape());
         let graph = tape::extend(Graph::default(), &shapes, |x, _| vec![f([x[0], x[1], x[2], x[3]])])?;
-        Plan::compile(graph, None, effort)
+        Plan::compile(graph, Default::default(), effort)
     }
 
     /// Runs a plan with the point moved by `distance` along the first direction.

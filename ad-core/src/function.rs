@@ -9,7 +9,7 @@ use crate::plan::Effort;
 use crate::tape::{self, Graph, Var};
 use crate::transform::functional::jacobian_between;
 use crate::transform::{pullback, pushforward};
-use crate::{Error, Held, Layout, LinearOperator, Params, Plan, Result, gradients, validate};
+use crate::{Error, Held, Layout, LinearOperator, Params, Plan, PlanOptions, Result, gradients, validate};
 
 #[derive(Clone, Copy)]
 enum Job {
@@ -88,7 +88,8 @@ impl Function {
                     Job::Jacobian => vec![jacobian_between(x, y)],
                 }
             })?;
-            Plan::compile(graph, matches!(job, Job::HeldHvp).then_some(1), Effort::Full)
+            let held = matches!(job, Job::HeldHvp).then_some(1);
+            Plan::compile(graph, PlanOptions { held, ..PlanOptions::default() }, Effort::Full)
         };
         self.plans[job as usize].get_or_init(build).as_ref().map_err(Error::clone)
     }

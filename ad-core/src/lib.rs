@@ -18,7 +18,7 @@
 //! | Named parameter arrays | [`Layout`], [`Params`] |
 //! | Derivatives on plain arrays | [`Function`] |
 //! | Transforms inside a trace | [`grad`], [`value_and_grad`], [`jvp`], [`vjp`], [`hvp`], [`jacobian`], [`hessian`], [`vmap`], [`gradients`] |
-//! | Several inputs and outputs | [`Plan`], [`evaluate`], [`Recording`] |
+//! | Several inputs and outputs | [`Plan`], [`evaluate`], [`Recording`], [`Precision`], [`profile()`] |
 //! | Progress, and stopping from another thread | [`Watch`], [`Task`] |
 //! | Building your own transforms | [`transform`] |
 //! | Testing a derivative rule | [`check_derivatives`] |
@@ -52,7 +52,7 @@ pub use layout::{Entry, Layout, Params};
 pub use ndarray;
 pub use operator::LinearOperator;
 pub use ops::{Window, concatenate, custom_jvp, einsum, select, stack};
-pub use plan::{CACHE_BUDGET_BYTES, Held, Plan, evaluate};
+pub use plan::{CACHE_BUDGET_BYTES, Held, Plan, PlanOptions, Precision, Profile, Timing, evaluate, profile};
 pub use tape::{Recording, Var, scope, written_at};
 pub use transform::functional::{
     Vars, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap,

@@ -44,6 +44,28 @@ fn live_bytes_stay_flat_over_many_calls() {
 }
 
 #[test]
+fn requests_for_help_do_not_pile_up_in_a_busy_pool() {
+    let _alone = alone();
+    let data = normal((8, 4000), &mut seeded(0));
+    let f = Function::trace([4, 8], |w| w.matmul(Var::constant(&data)).tanh().sum()).unwrap();
+    let (w, together) = (normal((4, 8), &mut seeded(1)), std::sync::Barrier::new(2));
+    // Neither thread returns to the pool until both have measured.
+    let growth = |_: rayon::BroadcastContext| {
+        let live_after = |calls: usize| {
+            (0..calls).for_each(|_| _ = f.grad(&w).unwrap());
+            together.wait();
+            let live = HEAP.current_usage();
+            together.wait();
+            live
+        };
+        let (early, late) = (live_after(10), live_after(1000));
+        late.saturating_sub(early)
+    };
+    let growths = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap().broadcast(growth);
+    assert!(growths.iter().all(|&bytes| bytes < 16_000), "{growths:?}");
+}
+
+#[test]
 fn a_chain_takes_memory_in_proportion_to_its_length() {
     let _alone = alone();
     let peak = |length: usize| {

@@ -3,10 +3,12 @@
 mod finite;
 mod pages;
 mod parallel;
+mod real;
 
 pub(crate) use finite::all_finite;
 pub(crate) use pages::{reserved, zeroed};
-pub(crate) use parallel::{for_each, for_each_tile, join};
+pub(crate) use parallel::{Turns, for_each, for_each_piece, for_each_tile, join};
+pub(crate) use real::Real;
 
 /// Runs `body` compiled for the widest vector instructions that this processor has.
 ///
@@ -16,7 +18,7 @@ pub(crate) fn vectorised<R>(body: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(body)
 }
 
-/// Whether [`vectorised`] code has 32 registers of eight numbers, and not 16 of four or fewer.
+/// Whether [`vectorised`] code has 32 registers of 64 bytes, and not 16 smaller ones.
 pub(crate) fn has_wide_registers() -> bool {
     #[cfg(target_arch = "x86_64")]
     return matches!(pulp::Arch::new(), pulp::Arch::V4(_));

@@ -1,10 +1,13 @@
 //! How a fused chain cuts its arrays into blocks, and finds a block in an operand that is broadcast or strided.
 
-use super::Strides;
-use super::combine::combine_run;
-use super::strides::{Loop, Loops};
+use std::mem::MaybeUninit;
 
-const BLOCK: usize = 512;
+use super::Strides;
+use super::combine::copy_run;
+use super::strides::{Loop, Loops};
+use crate::hardware::Real;
+
+const BLOCK_BYTES: usize = 4096;
 /// Below these, a row costs more to start than to copy, and a span more than it saves.
 const SHORTEST_ROW: usize = 16;
 const SHORTEST_SPAN: usize = 128;
@@ -26,7 +29,8 @@ fn gcd(a: usize, b: usize) -> usize {
 
 impl Blocks {
     /// Blocks that as many of the operands as possible can be read from in place.
-    pub fn new<'a>(size: usize, readers: impl Iterator<Item = &'a Reader> + Clone) -> Self {
+    pub fn new<'a, T>(size: usize, readers: impl Iterator<Item = &'a Reader> + Clone) -> Self {
+        let block = BLOCK_BYTES / size_of::<T>();
         let (mut width, mut span) = (size.max(1), size.max(1));
         let candidates =
             readers.filter(|reader| reader.run.strides[0] <= 1 && reader.run.length >= SHORTEST_ROW);
@@ -42,15 +46,15 @@ impl Blocks {
                 span = shorter;
             }
         }
-        if width > BLOCK {
+        if width > block {
             return Self {
                 size,
                 span: width,
-                len: width.div_ceil(width.div_ceil(BLOCK)).next_multiple_of(16),
+                len: width.div_ceil(width.div_ceil(block)).next_multiple_of(16),
                 width,
             };
         }
-        Self { size, span, len: (BLOCK / width * width).min(span), width }
+        Self { size, span, len: (block / width * width).min(span), width }
     }
 
     /// Whether, in each block, the operand's rows are evenly spaced and each is contiguous or one number.
@@ -63,8 +67,8 @@ impl Blocks {
 
 /// The rows of one block of an operand.
 #[derive(Clone, Copy)]
-pub(super) struct Rows {
-    pub first: *const f64,
+pub(super) struct Rows<T> {
+    pub first: *const T,
     /// From one row to the next.
     pub step: usize,
     /// Whether a row is one number throughout.
@@ -110,7 +114,7 @@ impl Reader {
 
     /// The block from entry number `start` on, for blocks that [fit](Blocks::fit).
     #[inline(always)]
-    pub fn rows(&self, source: *const f64, start: usize, width: usize) -> Rows {
+    pub fn rows<T>(&self, source: *const T, start: usize, width: usize) -> Rows<T> {
         let ([plane, row, column], [down], [across]) =
             (self.position(start), self.rows.strides, self.run.strides);
         let first = source.wrapping_add(self.outer.offsets(plane)[0] + row * down + column * across);
@@ -126,7 +130,7 @@ impl Reader {
     /// # Safety
     /// `source` is the operand, and has that many entries.
     #[inline(always)]
-    pub unsafe fn read(&self, source: *const f64, start: usize, output: &mut [f64]) {
+    pub unsafe fn read<T: Real>(&self, source: *const T, start: usize, output: &mut [MaybeUninit<T>]) {
         let ([mut plane, mut row, mut column], mut done) = (self.position(start), 0);
         while done < output.len() {
             let [base] = self.outer.offsets(plane);
@@ -135,7 +139,7 @@ impl Reader {
                 let offset = base + row * self.rows.strides[0] + column * self.run.strides[0];
                 let run = Loop { length, strides: [self.run.strides[0], 1] };
                 // SAFETY: the run lies within one row of the operand, and within `output`.
-                unsafe { combine_run(source.add(offset), output.as_mut_ptr().add(done), run, |_, new| new) };
+                unsafe { copy_run(source.add(offset), output.as_mut_ptr().add(done).cast(), run) };
                 (done, row, column) = (done + length, row + 1, 0);
             }
             (plane, row) = (plane + 1, 0);

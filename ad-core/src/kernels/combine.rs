@@ -1,15 +1,17 @@
 //! Copying or accumulating one strided array into another, and the primitives that are only that.
 
+use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::math::maximum;
 use super::strides::{Loop, Loops};
-use super::{Kernel, Strides, vectorised};
+use super::{Kernel, Strides, inlined, vectorised};
 use crate::Result;
+use crate::hardware::Real;
 use crate::ops::{Reduce, Span, View};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Mode {
     Assign,
     Add,
     Max,
@@ -25,7 +27,7 @@ impl From<Reduce> for Mode {
 }
 
 /// target ← target ∘ source, for arrays of one shape. Where the target repeats an entry, that is a reduction.
-pub(super) struct Combine {
+pub(crate) struct Combine {
     mode: Mode,
     outer: Loops<2>,
     rows: Loop<2>,
@@ -39,7 +41,8 @@ impl Combine {
     pub fn new(mode: Mode, source: &Strides, target: &Strides) -> Self {
         let mut outer = Loops::of([source, target]);
         // Follow the array that has each entry once; it is the larger.
-        outer = outer.in_order_of(usize::from(mode == Mode::Assign || source.strides.contains(&0)));
+        let repeats = Loops::of([source]).0.iter().any(|along| along.length > 1 && along.strides == [0]);
+        outer = outer.in_order_of(usize::from(mode == Mode::Assign || repeats));
         let (mut run, mut rows) = (outer.pop(), outer.pop());
         // In a transposition, pair the two arrays' contiguous loops, so that both stay in cache.
         if let Some(unit) = outer.0.iter_mut().find(|along| along.strides.contains(&1)) {
@@ -53,22 +56,43 @@ impl Combine {
 
     /// # Safety
     /// The pointers are to arrays with the given strides, which do not overlap.
-    pub unsafe fn apply(&self, source: *const f64, target: *mut f64) {
+    pub unsafe fn apply<T: Real>(&self, source: *const T, target: *mut T) {
         vectorised(
             #[inline(always)]
             // SAFETY: the caller's promise is passed on.
             || unsafe {
                 match self.mode {
-                    Mode::Assign => self.sweep(source, target, |_, new| new),
-                    Mode::Add => self.sweep(source, target, |old, new| old + new),
-                    Mode::Max => self.sweep(source, target, maximum),
+                    Mode::Assign => self.sweep(
+                        source,
+                        target,
+                        inlined(
+                            #[inline(always)]
+                            |a, b, run| copy_run(a, b, run),
+                        ),
+                    ),
+                    Mode::Add => self.sweep(
+                        source,
+                        target,
+                        inlined(
+                            #[inline(always)]
+                            |a, b, run| combine_run(a, b, run, T::add),
+                        ),
+                    ),
+                    Mode::Max => self.sweep(
+                        source,
+                        target,
+                        inlined(
+                            #[inline(always)]
+                            |a, b, run| combine_run(a, b, run, maximum),
+                        ),
+                    ),
                 }
             },
         );
     }
 
     #[inline(always)]
-    unsafe fn sweep(&self, source: *const f64, target: *mut f64, op: impl Fn(f64, f64) -> f64 + Copy) {
+    unsafe fn sweep<T>(&self, source: *const T, target: *mut T, each: impl Fn(*const T, *mut T, Loop<2>)) {
         let Loop { length, strides } = self.run;
         // Strided runs go in pieces, whose cache lines the next rows use again.
         let piece = if strides[0] > 1 || strides[1] > 1 { 64 } else { length.max(1) };
@@ -78,9 +102,35 @@ impl Combine {
                     let at = |index: usize| row * self.rows.strides[index] + start * strides[index];
                     let run = Loop { length: piece.min(length - start), strides };
                     // SAFETY: these are offsets of entries of the two arrays.
-                    unsafe { combine_run(source.add(from + at(0)), target.add(to + at(1)), run, op) };
+                    unsafe { each(source.add(from + at(0)), target.add(to + at(1)), run) };
                 }
             }
+        }
+    }
+}
+
+/// Writes `value` to `len` entries, which need not have been written before.
+///
+/// # Safety
+/// They are in bounds.
+#[inline(always)]
+pub(super) unsafe fn fill<T: Copy>(target: *mut T, len: usize, value: T) {
+    // SAFETY: the caller's promise.
+    unsafe { from_raw_parts_mut(target.cast(), len) }.fill(MaybeUninit::new(value));
+}
+
+/// One loop of target ← source, with strides `[source, target]`. The target is not read.
+///
+/// # Safety
+/// Both runs are in bounds, and do not overlap.
+#[inline(always)]
+pub(super) unsafe fn copy_run<T: Copy>(source: *const T, target: *mut T, Loop { length, strides }: Loop<2>) {
+    // SAFETY: each access is to one of the `length` entries of its run.
+    unsafe {
+        match strides {
+            [1, 1] => target.copy_from_nonoverlapping(source, length),
+            [0, 1] => fill(target, length, *source),
+            [from, to] => (0..length).for_each(|i| target.add(i * to).write(*source.add(i * from))),
         }
     }
 }
@@ -90,11 +140,11 @@ impl Combine {
 /// # Safety
 /// Both runs are in bounds, and do not overlap.
 #[inline(always)]
-pub(super) unsafe fn combine_run(
-    source: *const f64,
-    target: *mut f64,
+pub(super) unsafe fn combine_run<T: Copy>(
+    source: *const T,
+    target: *mut T,
     run: Loop<2>,
-    op: impl Fn(f64, f64) -> f64,
+    op: impl Fn(T, T) -> T,
 ) {
     const LANES: usize = 16;
     let length = run.length;
@@ -121,7 +171,7 @@ pub(super) unsafe fn combine_run(
                 for block in &blocks[1..] {
                     lanes = std::array::from_fn(|lane| op(lanes[lane], block[lane]));
                 }
-                let four: [f64; 4] =
+                let four: [T; 4] =
                     std::array::from_fn(|i| op(op(lanes[i], lanes[i + 4]), op(lanes[i + 8], lanes[i + 12])));
                 let total =
                     rest.iter().fold(op(op(four[0], four[2]), op(four[1], four[3])), |a, &b| op(a, b));
@@ -137,8 +187,8 @@ pub(super) unsafe fn combine_run(
     }
 }
 
-impl Kernel for Combine {
-    unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
+impl<T: Real> Kernel<T> for Combine {
+    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
         // SAFETY: the trait's contract is this method's.
         unsafe { self.apply(operands[0], operands[1]) };
         Ok(())
@@ -159,11 +209,11 @@ impl Reduction {
     }
 }
 
-impl Kernel for Reduction {
-    unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
-        // SAFETY: the output is contiguous, with `len` entries.
+impl<T: Real> Kernel<T> for Reduction {
+    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
+        // SAFETY: the output has no gaps, and `len` entries.
         unsafe {
-            from_raw_parts_mut(operands[1], self.len).fill(self.start);
+            fill(operands[1], self.len, T::of(self.start));
             self.combine.run(operands)
         }
     }
@@ -196,12 +246,12 @@ impl Embedding {
     }
 }
 
-impl Kernel for Embedding {
-    unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
+impl<T: Real> Kernel<T> for Embedding {
+    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
         let output = operands[self.parts.len()];
-        // SAFETY: the output is contiguous, and each part's span lies within it.
+        // SAFETY: the output has no gaps, and each part's span lies within it.
         unsafe {
-            from_raw_parts_mut(output, self.cleared).fill(0.0);
+            fill(output, self.cleared, T::of(0.0));
             self.parts
                 .iter()
                 .zip(operands)

@@ -1,12 +1,15 @@
-//! A labelled product as loops around one matrix product.
+//! A labelled product as loops around one matrix product, or by the kernel that suits it better.
 
 use faer::reborrow::ReborrowMut;
 use faer::{Accum, MatMut, MatRef};
 
+use super::combine::{Mode, fill};
 use super::lanes::Lanes;
+use super::panels::Panels;
 use super::strides::{Loop, Loops};
 use super::{Kernel, Operands, Strides};
 use crate::Result;
+use crate::hardware::Real;
 use crate::linalg::mirror::mirror_lower;
 use crate::linalg::product::{gemm, gemm_lower};
 use crate::ops::Labels;
@@ -29,6 +32,9 @@ const SMALL_PRODUCT: usize = 1 << 17;
 /// So few multiply-adds take less time than a call to the matrix library.
 const FEW_TERMS: usize = 32;
 
+/// Where strides break a product into matrices with a side shorter than this, it runs in panels.
+const THIN: usize = 512;
+
 /// The two arguments and the output of a product, each as an array over all of the labels.
 pub(crate) fn over_labels(labels: &Labels, arrays: [&Strides; 3]) -> [Strides; 3] {
     let shape = labels.lengths([&arrays[0].shape, &arrays[1].shape]).expect("tracing checked the shapes");
@@ -41,69 +47,83 @@ pub(crate) fn over_labels(labels: &Labels, arrays: [&Strides; 3]) -> [Strides; 3
     spread
 }
 
-pub(super) fn kernel(
+/// The loops of a product, by the arrays that they move through.
+#[derive(Clone)]
+pub(super) struct Classes {
+    pub batch: Loops<3>,
+    pub rows: Loops<3>,
+    pub columns: Loops<3>,
+    pub summed: Loops<3>,
+}
+
+impl Classes {
+    fn of(labels: &Labels, arrays: [&Strides; 3]) -> Self {
+        let [mut batch, mut rows, mut columns, mut summed] = std::array::from_fn(|_| Loops::<3>::default());
+        for (label, along) in Loops::of(over_labels(labels, arrays).each_ref()).0.into_iter().enumerate() {
+            let tie = labels.axes(label);
+            let class = match [tie.args[0], tie.args[1], tie.output].map(|axis| axis.is_some()) {
+                [true, true, true] => &mut batch,
+                [true, false, _] => &mut rows,
+                [false, _, _] => &mut columns,
+                [true, true, false] => &mut summed,
+            };
+            class.0.push(along);
+        }
+        let [batch, rows, columns] = [batch, rows, columns].map(|loops| loops.in_order_of(2));
+        Self { batch, rows, columns, summed: summed.in_order_of(0) }
+    }
+}
+
+/// With [`Mode::Add`], entries of the output may coincide.
+pub(super) fn kernel<T: Real>(
     labels: &Labels,
-    args: &[Strides],
-    output: &Strides,
+    [a, b, c]: [&Strides; 3],
     operands: Operands,
-) -> Box<dyn Kernel> {
-    if args.iter().any(|arg| arg.size() == 0) {
-        return Box::new(Zeros(output.size()));
+    mode: Mode,
+) -> Box<dyn Kernel<T>> {
+    if a.size() == 0 || b.size() == 0 {
+        return Box::new(Zeros(if mode == Mode::Add { 0 } else { c.size() }));
     }
-    let [mut batch, mut rows, mut columns, mut summed] = std::array::from_fn(|_| Loops::<3>::default());
-    let arrays = over_labels(labels, [&args[0], &args[1], output]);
-    for (label, along) in Loops::of(arrays.each_ref()).0.into_iter().enumerate() {
-        let tie = labels.axes(label);
-        let class = match [tie.args[0], tie.args[1], tie.output].map(|axis| axis.is_some()) {
-            [true, true, true] => &mut batch,
-            [true, false, _] => &mut rows,
-            [false, _, _] => &mut columns,
-            [true, true, false] => &mut summed,
-        };
-        class.0.push(along);
-    }
-    let [mut outer, mut rows, mut columns] = [batch, rows, columns].map(|loops| loops.in_order_of(2));
-    let mut summed = summed.in_order_of(0);
+    let classes = Classes::of(labels, [a, b, c]);
+    let Classes { batch: mut outer, mut rows, mut columns, mut summed } = classes.clone();
     let (m, n, k) = (rows.pop_longest(), columns.pop_longest(), summed.pop_longest());
     let small = m.length * n.length * k.length <= SMALL_PRODUCT || m.length.min(n.length) < 8;
     let samples = outer.0.last().copied().filter(|along| small && along.strides == [1; 3]);
+    let is_thin = |(longest, others): (Loop<3>, &Loops<3>)| others.count() > 1 && longest.length < THIN;
+    let broken = mode == Mode::Add || [(m, &rows), (n, &columns), (k, &summed)].into_iter().any(is_thin);
+    if samples.is_none() && broken {
+        return Box::new(Panels::new::<T>(classes, mode));
+    }
     outer.0.truncate(outer.0.len() - usize::from(samples.is_some()));
     outer.0.extend(rows.0.into_iter().chain(columns.0));
     let product = Product { outer, summed, m, n, k };
     let few = m.length * n.length * k.length <= FEW_TERMS;
     match samples.or(few.then_some(Loop::ONCE)) {
-        Some(samples) => Box::new(Lanes { product, samples: samples.length }),
+        Some(samples) => Box::new(Lanes { product, samples: samples.length, mode }),
         None => {
             Box::new(Matrices { symmetric: operands == Operands::Same && product.is_symmetric(), product })
         }
     }
 }
 
-/// An order in memory for the axes of one argument that makes the product one large matrix product, where its
-/// strides would break it into many thin ones and the product does enough work to repay a copy.
-pub(crate) fn better_order(labels: &Labels, args: [&Strides; 2], side: usize) -> Option<Shape> {
-    let (own, other, array) = (&labels.args[side], &labels.args[1 - side], args[side]);
-    let position = |labels: &Shape, axis: usize| labels.iter().position(|label| *label == own[axis]);
-    let class = |labels: &Shape| {
-        let mut axes: Shape = (0..own.len()).filter(|&axis| position(labels, axis).is_some()).collect();
-        axes.sort_by_key(|&axis| position(labels, axis));
-        axes
-    };
-    let (free, summed) = (class(&labels.output), class(other));
-    let is_thin = |axes: &Shape| {
-        let along = |&axis: &usize| Loop { length: array.shape[axis], strides: [array.strides[axis]] };
-        let mut loops = Loops(axes.iter().map(along).collect()).merged();
-        loops.0.len() > 1 && loops.pop_longest().length < 64
-    };
-    let reuse =
-        args[1 - side].size() / summed.iter().map(|&axis| array.shape[axis]).product::<usize>().max(1);
-    (free.len() + summed.len() == own.len() && reuse >= 32 && (is_thin(&free) || is_thin(&summed))).then(
-        || {
-            let innermost_is_free =
-                free.iter().any(|&axis| array.strides[axis] == 1 && array.shape[axis] > 1);
-            if innermost_is_free { [summed, free] } else { [free, summed] }.into_iter().flatten().collect()
-        },
-    )
+/// A product that is added into an array of zeros.
+pub(super) struct Cleared<T> {
+    pub len: usize,
+    pub product: Box<dyn Kernel<T>>,
+}
+
+impl<T: Real> Kernel<T> for Cleared<T> {
+    fn workspace(&self) -> usize {
+        self.product.workspace()
+    }
+
+    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
+        // SAFETY: the output has no gaps, and the caller's promise is passed on.
+        unsafe {
+            fill(operands[2], self.len, T::of(0.0));
+            self.product.run(operands)
+        }
+    }
 }
 
 impl Product {
@@ -121,8 +141,8 @@ struct Matrices {
     symmetric: bool,
 }
 
-impl Kernel for Matrices {
-    unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
+impl<T: Real> Kernel<T> for Matrices {
+    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
         let Product { outer, summed, m, n, k } = &self.product;
         let multiply = if self.symmetric { gemm_lower } else { gemm };
         // SAFETY: the loops and strides are those of the three arrays.
@@ -146,7 +166,7 @@ impl Kernel for Matrices {
                         if term == 0 { Accum::Replace } else { Accum::Add },
                         left,
                         right,
-                        1.0,
+                        T::of(1.0),
                     );
                 }
                 if self.symmetric {
@@ -161,10 +181,10 @@ impl Kernel for Matrices {
 /// A sum of no terms.
 struct Zeros(usize);
 
-impl Kernel for Zeros {
-    unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
-        // SAFETY: the output is contiguous, with this many entries.
-        unsafe { std::slice::from_raw_parts_mut(operands[2], self.0) }.fill(0.0);
+impl<T: Real> Kernel<T> for Zeros {
+    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
+        // SAFETY: the output has no gaps, and this many entries.
+        unsafe { fill(operands[2], self.0, T::of(0.0)) };
         Ok(())
     }
 }

@@ -1,72 +1,81 @@
 //! The value of each element-wise primitive, over one block.
 
+use std::mem::MaybeUninit;
+
 use super::blocks::Rows;
 use super::{inlined, math, special};
+use crate::hardware::Real;
 use crate::ops::{Binary, Unary};
 
-// Macros and not closures, because an expression is vectorised only if it is inlined into its loop.
-macro_rules! each {
-    ($output:ident, $input:expr, |$x:ident| $value:expr) => {
-        for (y, &$x) in $output.iter_mut().zip($input) {
-            *y = $value;
-        }
-    };
-}
-
 #[inline(always)]
-pub(super) fn unary(op: &Unary, input: &[f64], output: &mut [f64]) {
+pub(super) fn unary<T: Real>(op: &Unary, input: &[T], output: &mut [MaybeUninit<T>]) {
+    // Macros and not closures, because an expression is vectorised only if it is inlined into its loop.
+    macro_rules! each {
+        (|$x:ident| $value:expr) => {
+            for (y, &$x) in output.iter_mut().zip(input) {
+                y.write($value);
+            }
+        };
+    }
+    macro_rules! in_double {
+        (|$x:ident| $value:expr) => {
+            each!(|x| T::of(match x.wide() {
+                $x => $value,
+            }))
+        };
+    }
     match op {
-        Unary::Neg => each!(output, input, |x| -x),
-        Unary::Square => each!(output, input, |x| x * x),
-        Unary::Sqrt => each!(output, input, |x| x.sqrt()),
-        Unary::Power(bits) => power(f64::from_bits(*bits), input, output),
-        Unary::Exp => each!(output, input, |x| math::exp(x)),
-        Unary::Expm1 => each!(output, input, |x| math::expm1(x)),
-        Unary::Log => each!(output, input, |x| math::log(x)),
-        Unary::Log1p => each!(output, input, |x| math::log1p(x)),
+        Unary::Neg => each!(|x| -x),
+        Unary::Square => each!(|x| x * x),
+        Unary::Sqrt => each!(|x| x.sqrt()),
+        // Small whole powers go by repeated multiplication, which is vectorised.
+        Unary::Power(bits) => match f64::from_bits(*bits) {
+            power if power.fract() != 0.0 || power.abs() > 8.0 => in_double!(|x| x.powf(power)),
+            power if power < 0.0 => each!(|x| T::of(1.0) / small_power(x, -power as u32)),
+            power => each!(|x| small_power(x, power as u32)),
+        },
+        Unary::Exp => each!(|x| math::exp(x)),
+        Unary::Expm1 => in_double!(|x| math::expm1(x)),
+        Unary::Log => in_double!(|x| math::log(x)),
+        Unary::Log1p => in_double!(|x| math::log1p(x)),
         Unary::Sin | Unary::Cos => {
             let quarters = u64::from(*op == Unary::Cos);
-            each!(output, input, |x| math::sine(x, quarters));
-            if input.iter().fold(false, |any, x| any | (x.abs() > math::SINE_LIMIT)) {
-                for (y, x) in output.iter_mut().zip(input).filter(|(_, x)| x.abs() > math::SINE_LIMIT) {
-                    *y = if quarters == 0 { x.sin() } else { x.cos() };
+            in_double!(|x| math::sine(x, quarters));
+            let is_far = |x: &T| x.abs() > T::of(math::SINE_LIMIT);
+            if input.iter().fold(false, |any, x| any | is_far(x)) {
+                for (y, x) in output.iter_mut().zip(input).filter(|(_, x)| is_far(x)) {
+                    y.write(if quarters == 0 { x.sin() } else { x.cos() });
                 }
             }
         }
-        Unary::Atan => each!(output, input, |x| x.atan()),
-        Unary::Tanh => each!(output, input, |x| math::tanh(x)),
-        Unary::TanhSlope => each!(output, input, |x| math::tanh_slope(x)),
-        Unary::Sigmoid => each!(output, input, |x| math::sigmoid(x)),
-        Unary::Softplus => each!(output, input, |x| math::softplus(x)),
-        Unary::Relu => each!(output, input, |x| math::relu(x)),
-        Unary::Abs => each!(output, input, |x| x.abs()),
-        Unary::Sign => each!(output, input, |x| math::sign(x)),
-        Unary::Floor => each!(output, input, |x| x.floor()),
-        Unary::Erf => each!(output, input, |x| math::erf(x)),
-        Unary::Erfc => each!(output, input, |x| math::erfc(x)),
-        Unary::LogNormalCdf => each!(output, input, |x| special::log_normal_cdf(x)),
-        Unary::Lgamma => each!(output, input, |x| libm::lgamma(x)),
-        Unary::Polygamma(order) => each!(output, input, |x| special::polygamma(*order, x)),
-        Unary::Classify => {
-            each!(output, input, |x| f64::from(u8::from(!x.is_finite()) + u8::from(x.is_nan())))
-        }
-        Unary::Map(map) => each!(output, input, |x| (map.0.value)(x)),
+        Unary::Atan => each!(|x| x.atan()),
+        Unary::Tanh => each!(|x| math::tanh(x)),
+        Unary::TanhSlope => each!(|x| math::tanh_slope(x)),
+        Unary::Sigmoid => each!(|x| math::sigmoid(x)),
+        Unary::Softplus => in_double!(|x| math::softplus(x)),
+        Unary::Relu => each!(|x| math::relu(x)),
+        Unary::Abs => each!(|x| x.abs()),
+        Unary::Sign => each!(|x| math::sign(x)),
+        Unary::Floor => each!(|x| x.floor()),
+        Unary::Erf => in_double!(|x| math::erf(x)),
+        Unary::Erfc => each!(|x| math::erfc(x)),
+        Unary::LogNormalCdf => in_double!(|x| special::log_normal_cdf(x)),
+        Unary::Lgamma => in_double!(|x| libm::lgamma(x)),
+        Unary::Polygamma(order) => in_double!(|x| special::polygamma(*order, x)),
+        Unary::Classify => in_double!(|x| f64::from(u8::from(!x.is_finite()) + u8::from(x.is_nan()))),
+        Unary::Map(map) => in_double!(|x| (map.0.value)(x)),
     }
 }
 
-/// Small whole powers go by repeated multiplication, which is vectorised.
+/// xⁿ for n below 16, by squaring.
 #[inline(always)]
-fn power(exponent: f64, input: &[f64], output: &mut [f64]) {
-    if exponent.fract() != 0.0 || !(1.0..=8.0).contains(&exponent.abs()) {
-        return each!(output, input, |x| x.powf(exponent));
+fn small_power<T: Real>(mut x: T, n: u32) -> T {
+    let mut product = T::of(1.0);
+    for bit in 0..4 {
+        product *= if n >> bit & 1 == 1 { x } else { T::of(1.0) };
+        x = x * x;
     }
-    output.copy_from_slice(input);
-    for _ in 1..exponent.abs() as u32 {
-        output.iter_mut().zip(input).for_each(|(y, x)| *y *= x);
-    }
-    if exponent < 0.0 {
-        output.iter_mut().for_each(|y| *y = 1.0 / *y);
-    }
+    product
 }
 
 /// One row after another, each of `width` entries.
@@ -74,14 +83,19 @@ fn power(exponent: f64, input: &[f64], output: &mut [f64]) {
 /// # Safety
 /// The arguments have as many rows as `output`, which they do not overlap.
 #[inline(always)]
-pub(super) unsafe fn binary(op: Binary, [left, right]: [Rows; 2], width: usize, output: &mut [f64]) {
+pub(super) unsafe fn binary<T: Real>(
+    op: Binary,
+    [left, right]: [Rows<T>; 2],
+    width: usize,
+    output: &mut [MaybeUninit<T>],
+) {
     macro_rules! rows {
         (|$a:ident, $b:ident| $value:expr, $left_step:literal, $right_step:literal) => {{
             let (mut x, mut y, mut rest) = (left.first, right.first, &mut *output);
             while let Some((row, later)) = rest.split_at_mut_checked(width) {
                 // SAFETY: the caller's promise.
                 unsafe {
-                    row_of::<$left_step, $right_step>(
+                    row_of::<T, $left_step, $right_step>(
                         x,
                         y,
                         row,
@@ -118,49 +132,52 @@ pub(super) unsafe fn binary(op: Binary, [left, right]: [Rows; 2], width: usize, 
 }
 
 #[inline(always)]
-pub(super) fn select(condition: &[f64], if_true: &[f64], if_false: &[f64], output: &mut [f64]) {
+pub(super) fn select<T: Real>(condition: &[T], if_true: &[T], if_false: &[T], output: &mut [MaybeUninit<T>]) {
     for (((y, &condition), &a), &b) in output.iter_mut().zip(condition).zip(if_true).zip(if_false) {
-        let chosen = if condition == 0.0 { b } else { a };
-        *y = if condition.is_nan() { condition } else { chosen };
+        let chosen = if condition == T::of(0.0) { b } else { a };
+        y.write(if condition.is_nan() { condition } else { chosen });
     }
 }
 
-/// Eight entries at a time, written out, since the compiler's own unrolling leaves short rows to scalar code.
+/// A cache line at a time, written out, since the compiler's own unrolling leaves short rows to scalar code.
 ///
 /// # Safety
 /// Each argument has an entry for each of `row`'s, at its stride `A` or `B`.
 #[inline(always)]
-unsafe fn row_of<const A: usize, const B: usize>(
-    a: *const f64,
-    b: *const f64,
-    row: &mut [f64],
-    op: impl Fn(f64, f64) -> f64,
+unsafe fn row_of<T: Real, const A: usize, const B: usize>(
+    a: *const T,
+    b: *const T,
+    row: &mut [MaybeUninit<T>],
+    op: impl Fn(T, T) -> T,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        let (first_a, first_b, len) = (*a, *b, row.len());
+        let (first_a, first_b, len, line) = (*a, *b, row.len(), 64 / size_of::<T>());
         let at = inlined(
             #[inline(always)]
             |i: usize| op(if A == 0 { first_a } else { *a.add(i) }, if B == 0 { first_b } else { *b.add(i) }),
         );
-        if len < 8 {
-            return row.iter_mut().enumerate().for_each(|(i, y)| *y = at(i));
+        if len < line {
+            return row.iter_mut().enumerate().for_each(|(i, y)| _ = y.write(at(i)));
         }
         let output = row.as_mut_ptr();
         let eight = inlined(
             #[inline(always)]
-            |i: usize| {
-                let values =
-                    [at(i), at(i + 1), at(i + 2), at(i + 3), at(i + 4), at(i + 5), at(i + 6), at(i + 7)];
-                output.add(i).cast::<[f64; 8]>().write(values);
+            |i: usize| [at(i), at(i + 1), at(i + 2), at(i + 3), at(i + 4), at(i + 5), at(i + 6), at(i + 7)],
+        );
+        let write_line = inlined(
+            #[inline(always)]
+            |i: usize| match T::SINGLE {
+                true => output.add(i).cast::<[[T; 8]; 2]>().write([eight(i), eight(i + 8)]),
+                false => output.add(i).cast::<[T; 8]>().write(eight(i)),
             },
         );
         let mut start = 0;
-        while start + 8 < len {
-            eight(start);
-            start += 8;
+        while start + line < len {
+            write_line(start);
+            start += line;
         }
-        // The last eight may overlap those before them, which are then written twice with the same values.
-        eight(len - 8);
+        // The last line may overlap the one before it, which is then written twice with the same values.
+        write_line(len - line);
     }
 }

@@ -3,7 +3,7 @@
 use faer::reborrow::ReborrowMut;
 use faer::{Mat, MatMut, MatRef};
 
-use super::combine::{Combine, Mode};
+use super::combine::{Combine, Mode, fill};
 use super::strides::{Loop, Loops};
 use super::{Kernel, Strides};
 use crate::Result;
@@ -61,9 +61,11 @@ impl Square {
     }
 }
 
-impl Kernel for Square {
+impl Kernel<f64> for Square {
     unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
         let n = self.input.shape[0];
+        // SAFETY: the output has no gaps. faer borrows entries, which must have been written.
+        unsafe { fill(operands[1], self.output.size(), 0.0) };
         let mut gathered = (self.batch.count() > 1).then(|| Mat::zeros(n, n));
         for [from, to] in self.batch.iter().filter(|_| n > 0) {
             // SAFETY: these are the starts of one matrix of each array, and the output is ours to write.
@@ -110,7 +112,7 @@ impl Solve {
     }
 }
 
-impl Kernel for Solve {
+impl Kernel<f64> for Solve {
     unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
         let solve = match self.kind {
             Triangular::Solve => solve_lower_in_place,

@@ -8,6 +8,7 @@ use super::blocks::{Blocks, Reader, Rows};
 use super::elementwise;
 use super::{Kernel, Strides, inlined, vectorised};
 use crate::Result;
+use crate::hardware::Real;
 use crate::ops::{Binary, Op, Unary};
 
 /// One operation of a chain. Its arguments count the chain's inputs first, and then its operations.
@@ -48,13 +49,13 @@ pub(crate) struct Fused {
 }
 
 impl Fused {
-    pub fn new(size: usize, inputs: &[Strides], ops: &[FusedOp]) -> Self {
+    pub fn new<T>(size: usize, inputs: &[Strides], ops: &[FusedOp]) -> Self {
         let mut last_use = vec![0; inputs.len() + ops.len()];
         for (time, op) in ops.iter().enumerate() {
             op.args.iter().for_each(|&arg| last_use[arg as usize] = time);
         }
         let readers: Vec<_> = inputs.iter().map(|input| Reader::new(input).map(Box::new)).collect();
-        let blocks = Blocks::new(size, readers.iter().flatten().map(|reader| &**reader));
+        let blocks = Blocks::new::<T>(size, readers.iter().flatten().map(|reader| &**reader));
         let stream = |(operand, reader): (u32, &Option<_>)| reader.is_none().then_some(Slot::Stream(operand));
         let mut slots: Vec<Option<Slot>> = (0..).zip(&readers).map(stream).collect();
         let (mut steps, mut free, mut registers, mut outputs) =
@@ -105,7 +106,7 @@ impl Fused {
     /// # Safety
     /// As for [`Kernel::run`], where `start` and `len` are those of one of the blocks.
     #[inline(always)]
-    unsafe fn run_block(&self, operands: &[*mut f64], start: usize, len: usize) {
+    unsafe fn run_block<T: Real>(&self, operands: &[*mut T], start: usize, len: usize) {
         let workspace = operands[operands.len() - 1];
         // SAFETY: a register has a block's entries and a stream the whole size. A step's target is none of its
         // arguments, and only binary operations are given a `Number` or `Rows`.
@@ -117,7 +118,7 @@ impl Fused {
             };
             let each = |slot: Slot| from_raw_parts(pointer(slot), len);
             for (action, target) in &self.steps {
-                let output = from_raw_parts_mut(pointer(*target), len);
+                let output = from_raw_parts_mut(pointer(*target).cast(), len);
                 match action {
                     Action::Load(operand) => {
                         self.reader(*operand).read(operands[*operand as usize], start, output)
@@ -145,12 +146,12 @@ impl Fused {
     }
 }
 
-impl Kernel for Fused {
+impl<T: Real> Kernel<T> for Fused {
     fn workspace(&self) -> usize {
         self.registers as usize * self.blocks.len
     }
 
-    unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
+    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
         vectorised(
             #[inline(always)]
             || {

@@ -1,8 +1,9 @@
 //! Gathering rows of a table by position, and adding rows back into one.
 
-use super::combine::combine_run;
+use super::combine::{combine_run, copy_run, fill};
 use super::strides::{Loop, Loops};
 use super::{Kernel, Strides, vectorised};
+use crate::hardware::Real;
 use crate::{Error, Result};
 
 /// Moves entries between a table and a list of its rows. Strides are in the order table, list, positions.
@@ -19,7 +20,8 @@ impl Indexed {
     fn new(scatter: Option<usize>, table: &Strides, list: &Strides, positions: &Strides) -> Self {
         let table_rows = Loop { length: table.shape[0], strides: [table.strides[0]] };
         let table = table.trailing(1).broadcast(&list.shape);
-        let mut outer = Loops::of([&table, list, &positions.broadcast(&list.shape)]).merged();
+        let all = Loops::of([&table, list, &positions.broadcast(&list.shape)]);
+        let mut outer = if list.strides.contains(&0) { all.merged() } else { all.in_order_of(1) };
         let (run, rows) = (outer.pop(), outer.pop());
         Self { scatter, table_rows, outer, rows, run }
     }
@@ -35,7 +37,7 @@ impl Indexed {
     /// # Safety
     /// As for [`Kernel::run`]. Returns the first position that is outside the table.
     #[inline(always)]
-    unsafe fn sweep(&self, table: *mut f64, list: *mut f64, positions: *const f64) -> Result<(), f64> {
+    unsafe fn sweep<T: Real>(&self, table: *mut T, list: *mut T, positions: *const T) -> Result<(), f64> {
         let Loop { length, strides } = self.run;
         // Entries that share one position move together.
         let (count, length) = if strides[2] == 0 { (length.min(1), length) } else { (length, 1) };
@@ -46,7 +48,7 @@ impl Indexed {
                         |index: usize| base[index] + row * self.rows.strides[index] + entry * strides[index];
                     // SAFETY: the offsets are those of entries of the arrays, once the position is checked.
                     unsafe {
-                        let position = *positions.add(at(2));
+                        let position = (*positions.add(at(2))).wide();
                         let index = position as isize;
                         if index as f64 != position || index as usize >= self.table_rows.length {
                             return Err(position);
@@ -57,7 +59,7 @@ impl Indexed {
                             combine_run(list.add(at(1)), table, run, |old, new| old + new);
                         } else {
                             let run = Loop { length, strides: [strides[0], strides[1]] };
-                            combine_run(table, list.add(at(1)), run, |_, new| new);
+                            copy_run(table, list.add(at(1)), run);
                         }
                     }
                 }
@@ -67,13 +69,13 @@ impl Indexed {
     }
 }
 
-impl Kernel for Indexed {
-    unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
+impl<T: Real> Kernel<T> for Indexed {
+    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
         let (arg, positions, output) = (operands[0], operands[1], operands[2]);
         let (table, list) = if self.scatter.is_some() { (output, arg) } else { (arg, output) };
-        // SAFETY: the output is contiguous, and the caller's promise is passed on.
+        // SAFETY: the output has no gaps, and the caller's promise is passed on.
         let swept = unsafe {
-            std::slice::from_raw_parts_mut(output, self.scatter.unwrap_or(0)).fill(0.0);
+            fill(output, self.scatter.unwrap_or(0), T::of(0.0));
             vectorised(
                 #[inline(always)]
                 || self.sweep(table, list, positions),

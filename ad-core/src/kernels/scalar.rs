@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::blocks::Rows;
 use super::{Kernel, elementwise, vectorised};
 use crate::Result;
+use crate::hardware::Real;
 use crate::ops::{Binary, Unary};
 
 /// What one step computes. The arrays name the registers that it reads.
@@ -57,7 +58,7 @@ impl Steps {
     /// # Safety
     /// As for [`Kernel::run`].
     #[inline(always)]
-    unsafe fn interpret(&self, operands: &[*mut f64]) {
+    unsafe fn interpret<T: Real>(&self, operands: &[*mut T]) {
         let registers = operands[operands.len() - 2];
         // SAFETY: the planner sized the registers for these steps, each of which follows those that it reads, and
         // took each entry from the strides of its operand.
@@ -68,7 +69,7 @@ impl Steps {
                 // The target may be one of the arguments, so those are read first.
                 let y = registers.add(target as usize);
                 if let Action::Product([c, a, b], sign) = action {
-                    *y = (read(a) * read(b)).mul_add([1.0, -1.0][sign as usize], read(c));
+                    *y = (read(a) * read(b)).mul_add([T::of(1.0), T::of(-1.0)][sign as usize], read(c));
                     continue;
                 }
                 // Keeps the compiler from folding the test above into the jump table below.
@@ -76,26 +77,35 @@ impl Steps {
                 match action {
                     Action::Product(..) => unreachable!("products are done above"),
                     Action::Binary([a, b], op) => {
-                        let one = |x: &f64| Rows { first: x, step: 0, repeats: true };
-                        elementwise::binary(op, [one(&read(a)), one(&read(b))], 1, from_mut(&mut *y));
+                        let one = |x: &T| Rows { first: x, step: 0, repeats: true };
+                        elementwise::binary(op, [one(&read(a)), one(&read(b))], 1, from_mut(&mut *y.cast()));
                     }
                     Action::Unary([x], function) => {
-                        elementwise::unary(&self.functions[function as usize], &[read(x)], from_mut(&mut *y));
+                        elementwise::unary(
+                            &self.functions[function as usize],
+                            &[read(x)],
+                            from_mut(&mut *y.cast()),
+                        );
                     }
                     Action::Select([condition, a, b]) => {
-                        elementwise::select(&[read(condition)], &[read(a)], &[read(b)], from_mut(&mut *y));
+                        elementwise::select(
+                            &[read(condition)],
+                            &[read(a)],
+                            &[read(b)],
+                            from_mut(&mut *y.cast()),
+                        );
                     }
                     Action::Load(entry) => *y = *at(entry),
                     Action::Store([x], entry) => *at(entry) = read(x),
-                    Action::Number(number) => *y = number.into(),
+                    Action::Number(number) => *y = T::of(number.into()),
                 }
             }
         }
     }
 }
 
-impl Kernel for Steps {
-    unsafe fn run(&self, operands: &[*mut f64]) -> Result<()> {
+impl<T: Real> Kernel<T> for Steps {
+    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
         vectorised(
             #[inline(always)]
             // SAFETY: the caller's promise is passed on.

@@ -18,6 +18,23 @@ impl Strides {
         Self { shape: shape.into(), strides }
     }
 
+    /// Without gaps, and with the axes in this order in memory, the outermost first.
+    pub fn in_order(shape: &[usize], order: &[usize]) -> Self {
+        let (mut strides, mut next) = (Shape::from_elem(0, shape.len()), 1);
+        for &axis in order.iter().rev() {
+            strides[axis] = next;
+            next *= shape[axis];
+        }
+        Self { shape: shape.into(), strides }
+    }
+
+    /// Axis `i` of the result is axis `order[i]`.
+    pub fn permuted(&self, order: &[usize]) -> Self {
+        let [shape, strides] =
+            [&self.shape, &self.strides].map(|all| order.iter().map(|&axis| all[axis]).collect());
+        Self { shape, strides }
+    }
+
     pub fn size(&self) -> usize {
         self.shape.iter().product()
     }
@@ -56,7 +73,7 @@ impl Strides {
         match view {
             _ if shape.contains(&0) => Some((0, Self::contiguous(shape))),
             View::Broadcast => Some((0, self.broadcast(shape))),
-            View::Permute(order) => Some((0, with(order.iter().map(|&axis| self.strides[axis]).collect()))),
+            View::Permute(order) => Some((0, self.permuted(order))),
             View::Slice(span) => {
                 let mut strides = self.strides.clone();
                 strides[span.axis] *= span.step;
@@ -159,6 +176,21 @@ impl<const N: usize> Loops<N> {
         }
         advance(outermost, index);
         offsets
+    }
+
+    /// The offsets of the visits from number `start` on.
+    #[inline(always)]
+    pub fn list(&self, start: usize, mut offsets: &mut [[usize; N]]) {
+        let (inner, mut index) = (self.0.last().copied().unwrap_or(Loop::ONCE), start);
+        while !offsets.is_empty() {
+            let (run, rest) = offsets.split_at_mut((inner.length - index % inner.length).min(offsets.len()));
+            let mut next = self.offsets(index);
+            for entry in run.iter_mut() {
+                *entry = next;
+                (0..N).for_each(|i| next[i] += inner.strides[i]);
+            }
+            (index, offsets) = (index + run.len(), rest);
+        }
     }
 
     /// The offsets of every visit.

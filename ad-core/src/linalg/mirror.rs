@@ -23,12 +23,12 @@ pub fn mirror(matrix: &mut ArrayRef2<f64>, ranks: &[usize]) -> Result<()> {
 }
 
 /// Copies the lower triangle over the upper one.
-pub(crate) fn mirror_lower(matrix: MatMut<f64>) {
+pub(crate) fn mirror_lower<T: Copy + Send>(matrix: MatMut<T>) {
     for_pairs(matrix, &|above, below, _| *above = *below);
 }
 
 /// Calls `visit` with entries (i, j) and (j, i), and `[i, j]`, for each i < j.
-pub(crate) fn for_pairs(matrix: MatMut<f64>, visit: &(impl Fn(&mut f64, &mut f64, [usize; 2]) + Sync)) {
+pub(crate) fn for_pairs<T: Send>(matrix: MatMut<T>, visit: &(impl Fn(&mut T, &mut T, [usize; 2]) + Sync)) {
     within(matrix, 0, visit);
 }
 
@@ -45,7 +45,7 @@ fn half(length: usize) -> usize {
     if length > TILE { (length / 2).next_multiple_of(TILE) } else { length / 2 }
 }
 
-fn within(matrix: MatMut<f64>, start: usize, visit: &(impl Fn(&mut f64, &mut f64, [usize; 2]) + Sync)) {
+fn within<T: Send>(matrix: MatMut<T>, start: usize, visit: &(impl Fn(&mut T, &mut T, [usize; 2]) + Sync)) {
     let (n, half) = (matrix.nrows(), half(matrix.nrows()));
     if n > 1 {
         let (first, above, below, second) = matrix.split_at_mut(half, half);
@@ -56,11 +56,11 @@ fn within(matrix: MatMut<f64>, start: usize, visit: &(impl Fn(&mut f64, &mut f64
 }
 
 /// `below` is transposed, so that it lines up with `above`, whose first entry is at `corner`.
-fn between(
-    mut above: MatMut<f64>,
-    mut below: MatMut<f64>,
+fn between<T: Send>(
+    mut above: MatMut<T>,
+    mut below: MatMut<T>,
     corner @ [row, column]: [usize; 2],
-    visit: &(impl Fn(&mut f64, &mut f64, [usize; 2]) + Sync),
+    visit: &(impl Fn(&mut T, &mut T, [usize; 2]) + Sync),
 ) {
     let (rows, columns) = above.shape();
     if rows.max(columns) > 8 * TILE {

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis};
 
 use super::mirror::mirror_lower;
 use super::view::{as_faer, as_faer_mut};
-use crate::hardware::{join, zeroed};
+use crate::hardware::{Real, join, zeroed};
 use crate::{Error, Result, validate};
 
 /// Below this many multiply-adds, handing half of the work to another thread costs more than it saves.
@@ -18,12 +18,12 @@ const BLOCK: usize = 512;
 const LEAST_SPLITS: u32 = 2;
 
 /// `dst (+)= alpha · lhs · rhs` on the calling thread. Every general product in the library ends here.
-pub(crate) fn gemm(dst: MatMut<f64>, accum: Accum, lhs: MatRef<f64>, rhs: MatRef<f64>, alpha: f64) {
+pub(crate) fn gemm<T: Real>(dst: MatMut<T>, accum: Accum, lhs: MatRef<T>, rhs: MatRef<T>, alpha: T) {
     faer::linalg::matmul::matmul(dst, accum, lhs, rhs, alpha, Par::Seq);
 }
 
 /// [`gemm`] for the lower triangle of a square `dst` alone, at half of the cost.
-pub(crate) fn gemm_lower(dst: MatMut<f64>, accum: Accum, lhs: MatRef<f64>, rhs: MatRef<f64>, alpha: f64) {
+pub(crate) fn gemm_lower<T: Real>(dst: MatMut<T>, accum: Accum, lhs: MatRef<T>, rhs: MatRef<T>, alpha: T) {
     use BlockStructure::{Rectangular, TriangularLower};
     triangular::matmul(dst, TriangularLower, accum, lhs, Rectangular, rhs, Rectangular, alpha, Par::Seq);
 }

@@ -11,6 +11,7 @@ mod embed;
 mod gather;
 mod leaf;
 mod matrix;
+mod overlap;
 mod reduce;
 mod softmax;
 #[cfg(test)]
@@ -24,13 +25,14 @@ pub use binary::select;
 pub(crate) use binary::{Binary, Select, broadcast_shapes};
 pub(crate) use cholesky::{Cholesky, CholeskyInverse};
 pub use contract::einsum;
-pub(crate) use contract::{Contract, Labels, contract};
+pub(crate) use contract::{Contract, Labels};
 pub use custom::custom_jvp;
 pub(crate) use custom::{Custom, StopGradient};
 pub(crate) use embed::Embed;
 pub use embed::{concatenate, stack};
 pub(crate) use gather::{Gather, Scatter};
 pub(crate) use leaf::Leaf;
+pub(crate) use overlap::Overlap;
 pub(crate) use reduce::Reduce;
 pub(crate) use triangular::Triangular;
 pub(crate) use unary::Unary;
@@ -188,6 +190,7 @@ primitives!(
     Embed,
     Reduce,
     Contract,
+    Overlap,
     Gather,
     Scatter,
     Cholesky,
@@ -198,6 +201,14 @@ primitives!(
 );
 
 impl Op {
+    /// Those of a product.
+    pub fn labels(&self) -> Option<&Labels> {
+        match self {
+            Self::Contract(product) | Self::Overlap(Overlap { product, .. }) => Some(&product.0),
+            _ => None,
+        }
+    }
+
     pub fn is_elementwise(&self) -> bool {
         matches!(self, Self::Unary(_) | Self::Binary(_) | Self::Select(_))
     }

@@ -6,6 +6,7 @@ use ndarray::{Array2, array};
 use strum::VariantNames;
 
 use super::*;
+use crate::plan::with_overlaps;
 use crate::random::{RngExt, seeded};
 use crate::tape::{self, Graph};
 use crate::{Function, Plan, check_derivatives, grad, vmap};
@@ -73,6 +74,10 @@ const CASES: &[fn(Var) -> Var] = &[
         let window = Window { size: 2, stride: 1, dilation: 2 };
         x.windows(1, window).sin().overlap_add(1, window, x.dim(1) + 1).slice_step(1, 1.., 2)
     },
+    |x| {
+        let window = Window { size: 2, stride: 1, dilation: 1 };
+        einsum("uv,uivj->ij", x.slice(0, ..2).slice(1, ..2), x.sin().windows(1, window).windows(0, window))
+    },
     |x| x.windows(0, Window { size: 2, stride: 2, dilation: 1 }).exp(),
     |x| x.exp().tril() + x.square().triu() + x.diagonal().diag().matmul(x),
     |x| positive_definite(x).cholesky(),
@@ -112,7 +117,7 @@ fn every_rule_passes_the_checker_when_tiled() {
         // The same loop for every case: one long enough to cut, with enough work to share.
         let batch = |inputs: &[Var]| vec![vmap(|x| grad(|x| case(x).sin().sum(), x), inputs[0])];
         let (plan, small) = (Plan::trace(&[&[20_000, 3, 4]], batch).unwrap(), point(3, 4).into_dyn());
-        assert!(plan.is_tiled(), "case {index}");
+        assert!(plan.to_string().contains(" tiles:"), "case {index}");
         let alone = Function::trace([3, 4], |x| case(x).sin().sum()).unwrap().grad(&small).unwrap();
         let errors = &plan.run(&[small.broadcast(vec![20_000, 3, 4]).unwrap()]).unwrap()[0] - &alone;
         assert!(errors.iter().all(|error| error.abs() < 1e-9), "case {index}");
@@ -136,8 +141,13 @@ fn the_cases_reach_every_primitive() {
             op => op.into(),
         }
     };
-    let reached: BTreeSet<&str> =
-        graph.nodes.iter().flat_map(|node| [(&node.op).into(), member(&node.op)]).collect();
+    let planned = with_overlaps(&graph).unwrap();
+    let reached: BTreeSet<&str> = graph
+        .nodes
+        .iter()
+        .chain(&planned.nodes)
+        .flat_map(|node| [(&node.op).into(), member(&node.op)])
+        .collect();
     let members = [Leaf::VARIANTS, Unary::VARIANTS, Binary::VARIANTS, View::VARIANTS, Reduce::VARIANTS];
     let all = [&members.concat(), Triangular::VARIANTS, Op::VARIANTS].concat();
     assert_eq!(all.into_iter().filter(|name| !reached.contains(name)).collect::<Vec<_>>(), [""; 0]);

@@ -2,23 +2,21 @@
 
 use ndarray::ArrayViewD;
 
-use super::{Effort, Plan};
 use crate::ops::{Leaf, Op, Unary};
 use crate::tape::{self, Graph, Id, Var};
 use crate::{Error, Result, stack, validate};
 
-/// A plan whose one output says, for each node of `graph`, whether it is finite (0), infinite (1) or NaN (2).
+/// A graph whose one output says, for each node of `graph`, whether it is finite (0), infinite (1) or NaN (2).
 ///
-/// The probes are ordinary reductions, so this plan is tiled like any other and needs as little memory.
-pub(super) fn probes(graph: &Graph) -> Result<Plan> {
-    let probed = tape::extend(graph.clone(), &[], |_, _| {
+/// The probes are ordinary reductions, so its plan is tiled like any other and needs as little memory.
+pub(super) fn probes(graph: &Graph) -> Result<Graph> {
+    tape::extend(graph.clone(), &[], |_, _| {
         let probe = |id: Id| match tape::with(|tape| tape.var(id)) {
             Some(node) if node.size() > 0 => node.unary(Unary::Classify).max(),
             _ => Var::scalar(0.0),
         };
         vec![stack(&graph.ids().map(probe).collect::<Vec<_>>(), 0)]
-    })?;
-    Plan::compile(probed, None, Effort::Full)
+    })
 }
 
 /// Walks back from `output` through ever earlier bad values, to the first whose arguments are all finite.

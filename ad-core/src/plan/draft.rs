@@ -8,13 +8,15 @@ use smallvec::SmallVec;
 
 use crate::kernels::{Steps, Strides};
 use crate::ops::{Op, Reduce};
+use crate::tape::Id;
 
 pub(super) type BufferId = u32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Home {
     Input(u32),
-    Output(u32),
+    /// An output, or the part of it from this entry on.
+    Output(u32, usize),
     Constant(u32),
     /// The list of the graph's single numbers.
     Scalars,
@@ -66,6 +68,8 @@ pub(super) enum Work {
     Fused { inputs: Vec<Place>, members: Vec<Member> },
     /// One primitive. A view stands for a copy.
     Single { op: Op, args: Vec<Place>, output: Place },
+    /// Combines a tile's result into the total over all tiles.
+    Total { kind: Reduce, partial: Place, total: Place },
     /// Operations on single numbers. They read the first `reads` operands, and write the others.
     Steps { steps: Arc<Steps>, operands: Vec<Place>, reads: usize },
 }
@@ -73,13 +77,8 @@ pub(super) enum Work {
 pub(super) struct Task {
     pub work: Work,
     pub settled: bool,
-}
-
-/// Each tile's `partial` result is combined into `total`.
-pub(super) struct Total {
-    pub kind: Reduce,
-    pub partial: BufferId,
-    pub total: BufferId,
+    /// The node that its time counts towards.
+    pub node: Id,
 }
 
 pub(super) struct DraftStage {
@@ -87,13 +86,12 @@ pub(super) struct DraftStage {
     pub cost: f64,
     /// The tasks of one tile; then, if the last tile is shorter, its own.
     pub variants: Vec<Vec<Task>>,
-    pub totals: Vec<Total>,
 }
 
 impl DraftStage {
     /// Whether its tasks run once, on whole arrays.
     pub fn is_whole(&self) -> bool {
-        self.tiles == 1 && self.variants.len() == 1 && self.totals.is_empty()
+        self.tiles == 1
     }
 }
 
@@ -106,13 +104,13 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    /// The memory of the tiles that outlive their loop.
-    pub fn kept_bytes(&self) -> usize {
-        let bytes = |buffer: &Buffer| match buffer.home {
-            Home::Kept(tiles) => buffer.len.saturating_mul(8 * tiles),
+    /// The entries of the tiles that outlive their loop.
+    pub fn kept_entries(&self) -> usize {
+        let entries = |buffer: &Buffer| match buffer.home {
+            Home::Kept(tiles) => buffer.len.saturating_mul(tiles),
             _ => 0,
         };
-        self.buffers.iter().map(bytes).fold(0, usize::saturating_add)
+        self.buffers.iter().map(entries).fold(0, usize::saturating_add)
     }
 }
 
@@ -122,6 +120,7 @@ impl Work {
         match self {
             Self::Single { args, .. } => args.len(),
             Self::Fused { inputs, .. } => inputs.len(),
+            Self::Total { .. } => 1,
             Self::Steps { reads, .. } => *reads,
         }
     }
@@ -130,6 +129,7 @@ impl Work {
     pub fn operands<'a>(&'a self, buffers: &'a [Buffer]) -> Vec<&'a Place> {
         match self {
             Self::Single { args, output, .. } => args.iter().chain([output]).collect(),
+            Self::Total { partial, total, .. } => vec![partial, total],
             Self::Steps { operands, .. } => operands.iter().collect(),
             Self::Fused { inputs, members } => {
                 let outputs = members.iter().map(|member| &member.output);

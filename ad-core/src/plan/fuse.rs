@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::draft::{Buffer, BufferId, Home, Member, Place, Source, Task, Work};
-use crate::ops::Op;
+use crate::ops::{Op, Reduce};
+use crate::tape::Id;
 
 /// An open group keeps its inputs alive, so one that reads more than this is closed.
 const MOST_WAITING_ENTRIES: usize = 1 << 18;
@@ -20,9 +21,12 @@ struct Group {
     inputs: Vec<Place>,
     known: FxHashMap<Place, u32>,
     members: Vec<Member>,
+    node: Id,
 }
 
 pub(super) struct Fuser {
+    /// The node that is being lowered.
+    pub node: Id,
     stage: u32,
     /// How many tiles run these tasks.
     tiles: usize,
@@ -35,6 +39,7 @@ pub(super) struct Fuser {
 impl Fuser {
     pub fn new(stage: usize, tiles: usize) -> Self {
         Self {
+            node: 0,
             stage: stage as u32,
             tiles,
             tasks: Vec::new(),
@@ -48,9 +53,9 @@ impl Fuser {
     }
 
     fn close(&mut self, key: Key) {
-        if let Some(Group { inputs, members, .. }) = self.open.remove(&key) {
+        if let Some(Group { inputs, members, node, .. }) = self.open.remove(&key) {
             members.iter().for_each(|member| _ = self.pending.remove(&member.output.buffer));
-            self.tasks.push(Task { work: Work::Fused { inputs, members }, settled: key.1 });
+            self.tasks.push(Task { work: Work::Fused { inputs, members }, settled: key.1, node });
         }
     }
 
@@ -80,7 +85,11 @@ impl Fuser {
 
     pub fn single(&mut self, buffers: &mut [Buffer], op: Op, args: Vec<Place>, output: Place, settled: bool) {
         args.iter().for_each(|arg| self.read(buffers, arg, settled));
-        self.tasks.push(Task { work: Work::Single { op, args, output }, settled });
+        self.tasks.push(Task { work: Work::Single { op, args, output }, settled, node: self.node });
+    }
+
+    pub fn total(&mut self, kind: Reduce, partial: Place, total: Place, settled: bool) {
+        self.tasks.push(Task { work: Work::Total { kind, partial, total }, settled, node: self.node });
     }
 
     /// The member of the open group whose result `place` is, entry for entry.
@@ -107,7 +116,8 @@ impl Fuser {
                 }
             }
         }
-        let mut group = self.open.remove(&key).unwrap_or_default();
+        let mut group =
+            self.open.remove(&key).unwrap_or_else(|| Group { node: self.node, ..Group::default() });
         let source = |arg: &Place| match self.member(arg, key) {
             Some(member) => Source::Member(member),
             None => Source::Input(*group.known.entry(arg.clone()).or_insert_with(|| {

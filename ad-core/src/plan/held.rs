@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use ndarray::{ArcArray, Array2, ArrayD, ArrayRef2, ArrayView1, ArrayViewD, ArrayViewMut1, IxDyn};
 use rayon::prelude::*;
 
-use super::{CACHE_BUDGET_BYTES, Plan};
+use super::{CACHE_BUDGET_BYTES, Compiled, Plan};
 use crate::kernels::{Arena, THREADED_COST};
 use crate::{Error, Result, Task, Watch, validate};
 
@@ -20,7 +20,7 @@ pub struct Held {
 impl Plan {
     /// The memory that a [`Held`] of this plan keeps between runs.
     pub fn held_bytes(&self) -> usize {
-        size_of::<f64>() * self.0.program.arena
+        self.0.executor.arena_bytes()
     }
 }
 
@@ -35,7 +35,7 @@ impl Held {
         let inputs: Vec<_> = point.chain(direction.iter().map(|array| array.view())).collect();
         let arenas = || self.arenas.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = arenas().pop();
-        let mut arena = kept.map_or_else(|| self.plan.0.program.arena(), Ok)?;
+        let mut arena = kept.map_or_else(|| self.plan.0.executor.arena(), Ok)?;
         let outputs = self.plan.run_in(&mut arena, &inputs);
         arenas().push(arena);
         outputs
@@ -43,14 +43,14 @@ impl Held {
 
     /// One run for each row, for a plan with one remaining input and one output, both taken in row-major order.
     pub fn run_rows(&self, directions: &ArrayRef2<f64>) -> Result<Array2<f64>> {
-        let program = &self.plan.0.program;
-        let ([input], [output]) = (&program.inputs[self.point.len()..], program.outputs.as_slice()) else {
+        let Compiled { graph, executor, .. } = &*self.plan.0;
+        let ([input], &[output]) = (&graph.inputs[self.point.len()..], graph.outputs.as_slice()) else {
             return Err(Error::invalid(
                 "plan",
                 "must have one remaining input and one output to run on rows",
             ));
         };
-        let (rows, width) = (directions.nrows(), output.iter().product());
+        let (rows, width) = (directions.nrows(), graph.size(output));
         validate::shape("directions", directions.shape(), &[rows, input.iter().product()])?;
         validate::fits("the results", &[rows, width], "run fewer rows at a time")?;
         let (mut results, watch) = (Array2::zeros((rows, width)), Watch::current());
@@ -64,7 +64,7 @@ impl Held {
         // Whole runs keep threads busier than the tiles of one do, but each thread must first do the point's work.
         let threads = rayon::current_num_threads();
         let share = rows >= 8 * threads
-            && 8 * program.arena * threads <= CACHE_BUDGET_BYTES / 8
+            && executor.arena_bytes() * threads <= CACHE_BUDGET_BYTES / 8
             && self.plan.flops() * rows as f64 >= 10.0 * THREADED_COST;
         let mut pairs = directions.rows().into_iter().zip(results.rows_mut());
         if share {

@@ -4,38 +4,47 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::draft::{Buffer, BufferId, Draft, DraftStage, Home, Place, Total};
+use super::cut::{Cut, Samples};
+use super::draft::{Buffer, BufferId, Draft, DraftStage, Home, Place};
 use super::fuse::Fuser;
+use super::order;
 use super::schedule::{Schedule, Stage};
 use super::simplify::Effort;
-use super::tiling::{Cut, Tiling, cost};
-use crate::kernels::{Strides, better_order};
-use crate::ops::{Leaf, Op, Reduce, View};
+use super::tiling::{Tiling, cost};
+use crate::kernels::Strides;
+use crate::ops::{Leaf, Op, Reduce, Tie, View};
 use crate::tape::{Graph, Id, Shape};
 
-const COPY: Op = Op::View(View::Reshape);
+pub(super) const COPY: Op = Op::View(View::Reshape);
 
-struct Lowering<'a> {
-    graph: &'a Graph,
-    tiling: &'a Tiling,
-    schedule: &'a Schedule,
+pub(super) struct Lowering<'a> {
+    pub graph: &'a Graph,
+    pub tiling: &'a Tiling,
+    pub schedule: &'a Schedule,
     effort: Effort,
-    draft: Draft,
+    pub draft: Draft,
     layouts: FxHashMap<Shape, Rc<Strides>>,
     wholes: Vec<Option<Place>>,
     /// A node's tile, by the tile's length, with the stage that computed it.
     tiles: FxHashMap<(Id, usize), (u32, Place)>,
 }
 
-/// The tile of `whole` with `rows` rows along `axis`.
-fn tile_of(whole: &Place, axis: usize, cut: Cut, rows: usize) -> Place {
-    let mut layout = Strides::clone(&whole.layout);
-    layout.shape[axis] = rows;
-    Place { step: cut.rows * layout.strides[axis], layout: Rc::new(layout), ..whole.clone() }
+impl Place {
+    fn with(&self, layout: Strides) -> Self {
+        Self { layout: Rc::new(layout), ..self.clone() }
+    }
+
+    /// The tile with `rows` rows along `axis`.
+    fn tile(&self, axis: usize, cut: Cut, rows: usize) -> Self {
+        let mut layout = Strides::clone(&self.layout);
+        layout.shape[axis] = rows;
+        Self { step: cut.rows * layout.strides[axis], ..self.with(layout) }
+    }
 }
 
 impl Lowering<'_> {
-    fn allocate(&mut self, home: Home, shape: &Shape, stage: u32, settled: bool) -> Place {
+    /// A buffer in row-major order.
+    pub fn allocate(&mut self, home: Home, shape: &Shape, stage: u32, settled: bool) -> Place {
         let layout =
             self.layouts.entry(shape.clone()).or_insert_with(|| Rc::new(Strides::contiguous(shape))).clone();
         self.draft.buffers.push(Buffer {
@@ -49,7 +58,23 @@ impl Lowering<'_> {
         Place { buffer: self.draft.buffers.len() as BufferId - 1, offset: 0, step: 0, layout }
     }
 
-    fn whole(&self, id: Id) -> &Place {
+    /// A buffer for the node that is being lowered, with its axes in this order in memory, or else row-major.
+    fn temporary(&mut self, fuser: &Fuser, shape: &Shape, order: Option<&Shape>) -> Place {
+        let home = if self.tiling.member(fuser.node).is_some() { Home::Tile } else { Home::Whole };
+        let place = self.allocate(home, shape, fuser.stage(), self.is_settled(fuser));
+        order.map(|order| place.with(Strides::in_order(shape, order))).unwrap_or(place)
+    }
+
+    fn is_settled(&self, fuser: &Fuser) -> bool {
+        self.schedule.settled[fuser.node as usize]
+    }
+
+    fn emit(&mut self, fuser: &mut Fuser, op: Op, args: Vec<Place>, output: Place) {
+        let settled = self.is_settled(fuser);
+        fuser.single(&mut self.draft.buffers, op, args, output, settled);
+    }
+
+    pub fn whole(&self, id: Id) -> &Place {
         self.wholes[id as usize].as_ref().expect("the schedule computes a whole value before its uses")
     }
 
@@ -69,92 +94,100 @@ impl Lowering<'_> {
         Place { offset, ..self.allocate(home, shape, 0, false) }
     }
 
-    /// A copy of `source`, with the same shape, whose axes lie in memory in this order.
-    fn packed(
-        &mut self,
-        fuser: &mut Fuser,
-        source: Place,
-        order: &[usize],
-        home: Home,
-        settled: bool,
-    ) -> Place {
-        let shape = order.iter().map(|&axis| source.layout.shape[axis]).collect();
-        let copy = self.allocate(home, &shape, fuser.stage(), settled);
-        let mut layout = Strides::clone(&source.layout);
-        order.iter().zip(&copy.layout.strides).for_each(|(&axis, &stride)| layout.strides[axis] = stride);
-        let copy = Place { layout: Rc::new(layout), ..copy };
-        fuser.single(&mut self.draft.buffers, COPY, vec![source], copy.clone(), settled);
+    /// A copy of `source`, with the same shape.
+    fn packed(&mut self, fuser: &mut Fuser, source: Place, order: Option<&Shape>) -> Place {
+        let copy = self.temporary(fuser, &source.layout.shape, order);
+        self.emit(fuser, COPY, vec![source], copy.clone());
         copy
     }
 
-    /// Computes a node, or a tile of it, into `output` if that is given and the node is not a view.
+    /// The fuser sees each array with its axes in the output's `order`, so it works through memory in sequence.
+    fn elementwise(
+        &mut self,
+        fuser: &mut Fuser,
+        op: &Op,
+        args: Vec<Place>,
+        output: &Place,
+        order: Option<&Shape>,
+    ) {
+        let shape = &output.layout.shape;
+        let arranged =
+            |place: Place| order.map(|order| place.with(place.layout.permuted(order))).unwrap_or(place);
+        let mut operand = |arg: Place| {
+            if arg.layout.shape == *shape {
+                return arranged(arg);
+            }
+            let aligned =
+                [&Shape::from_elem(1, shape.len() - arg.layout.shape.len()), &arg.layout.shape[..]].concat();
+            let mut arg = arranged(arg.with(arg.layout.broadcast(&aligned)));
+            // An operand that is read many times over is worth one copy that makes its rows contiguous.
+            if arg.layout.has_strided_rows() && output.layout.size() >= 4 * arg.layout.size() {
+                arg = self.packed(fuser, arg, None);
+            }
+            arg.with(arg.layout.broadcast(&arranged(output.clone()).layout.shape))
+        };
+        let args: Vec<Place> = args.into_iter().map(&mut operand).collect();
+        let settled = self.is_settled(fuser);
+        fuser.elementwise(&mut self.draft.buffers, op.clone(), &args, arranged(output.clone()), settled);
+        if self.effort == Effort::None {
+            fuser.close_all();
+        }
+    }
+
+    /// Computes the fuser's node, or a tile of it, into `output` if that is given and the node is not a view.
+    /// `samples` is the loop over samples, if they are large.
     fn node(
         &mut self,
         fuser: &mut Fuser,
-        id: Id,
         mut args: Vec<Place>,
         shape: &Shape,
         output: Option<Place>,
+        samples: Option<&Tie>,
     ) -> Place {
-        let (op, settled) = (&self.graph[id].op, self.schedule.settled[id as usize]);
+        let op = &self.graph[fuser.node].op;
         match op {
             Op::Leaf(leaf) => return self.leaf(leaf, shape),
             Op::View(view) => {
                 if let Some((offset, layout)) = args[0].layout.view(view, shape) {
-                    return Place {
-                        offset: args[0].offset + offset,
-                        layout: Rc::new(layout),
-                        ..args[0].clone()
-                    };
+                    return Place { offset: args[0].offset + offset, ..args[0].with(layout) };
                 }
             }
             _ => {}
         }
-        let home = if self.tiling.member(id).is_some() { Home::Tile } else { Home::Whole };
-        let output = output.unwrap_or_else(|| self.allocate(home, shape, fuser.stage(), settled));
+        let samples = samples.filter(|_| output.is_none());
+        let order = samples.map(|tie| order::of(op, &args, tie, shape));
+        let output = output.unwrap_or_else(|| self.temporary(fuser, shape, order.as_ref()));
         if op.is_elementwise() {
-            let broadcast = |mut arg: Place| {
-                if arg.layout.shape == *shape {
-                    return arg;
-                }
-                // An operand that is read many times over is worth one copy that makes its rows contiguous.
-                if arg.layout.has_strided_rows() && output.layout.size() >= 4 * arg.layout.size() {
-                    let order: Shape = (0..arg.layout.shape.len()).collect();
-                    arg = self.packed(fuser, arg, &order, home, settled);
-                }
-                Place { layout: Rc::new(arg.layout.broadcast(shape)), ..arg }
-            };
-            let args: Vec<Place> = args.into_iter().map(broadcast).collect();
-            fuser.elementwise(&mut self.draft.buffers, op.clone(), &args, output.clone(), settled);
-            if self.effort == Effort::None {
-                fuser.close_all();
-            }
+            self.elementwise(fuser, op, args, &output, order.as_ref());
         } else if matches!(op, Op::View(_)) {
-            let layout = Rc::new(Strides::contiguous(&args[0].layout.shape));
-            fuser.single(&mut self.draft.buffers, COPY, args, Place { layout, ..output.clone() }, settled);
+            let own = &args[0].layout.shape;
+            let order = order::with_outermost(own.len(), samples.and_then(|tie| tie.args[0]));
+            let target = output.with(Strides::in_order(own, &order));
+            self.emit(fuser, COPY, args, target);
         } else {
-            if let Op::Contract(contract) = op {
-                for side in [0, 1] {
-                    if let Some(order) = better_order(&contract.0, [&args[0].layout, &args[1].layout], side) {
-                        args[side] = self.packed(fuser, args[side].clone(), &order, home, settled);
-                    }
+            let lanes = samples.and(op.labels()).and_then(|labels| order::shared_lanes(labels, &args));
+            for (side, axis) in lanes.into_iter().flat_map(|lanes| lanes.args).flatten().enumerate() {
+                if args[side].layout.strides[axis] != 1 {
+                    let order = order::with_innermost(args[side].layout.shape.len(), Some(axis));
+                    args[side] = self.packed(fuser, args[side].clone(), Some(&order));
                 }
             }
-            fuser.single(&mut self.draft.buffers, op.clone(), args, output.clone(), settled);
+            self.emit(fuser, op.clone(), args, output.clone());
         }
         output
     }
 
-    fn whole_stage(&mut self, nodes: &[Id]) -> DraftStage {
+    fn whole_stage(&mut self, nodes: impl Iterator<Item = Id>) -> DraftStage {
         let mut fuser = Fuser::new(self.draft.stages.len(), 1);
-        for &id in nodes {
+        for id in nodes {
             let args = self.graph[id].args.iter().map(|&arg| self.whole(arg).clone()).collect();
-            self.wholes[id as usize] = Some(self.node(&mut fuser, id, args, self.graph.shape(id), None));
+            fuser.node = id;
+            self.wholes[id as usize] = Some(self.node(&mut fuser, args, self.graph.shape(id), None, None));
         }
-        DraftStage { tiles: 1, cost: 0.0, variants: vec![fuser.finish()], totals: Vec::new() }
+        DraftStage { tiles: 1, cost: 0.0, variants: vec![fuser.finish()] }
     }
 
-    fn tiled_node(&mut self, fuser: &mut Fuser, id: Id, cut: Cut, rows: usize, partial: Option<&Place>) {
+    fn tiled_node(&mut self, fuser: &mut Fuser, id: Id, cut: Cut, rows: usize) {
         let (graph, (_, tie)) = (self.graph, self.tiling.member(id).expect("a loop holds only tiled nodes"));
         let arg = |(index, &arg): (usize, &Id)| {
             let tile = self.tiles.get(&(arg, rows)).filter(|_| self.tiling.passes_tile(graph, id, index));
@@ -162,72 +195,44 @@ impl Lowering<'_> {
                 (Some((stage, tile)), _) if *stage == fuser.stage() || !self.schedule.whole[arg as usize] => {
                     tile.clone()
                 }
-                (_, Some(axis)) => tile_of(self.whole(arg), axis, cut, rows),
+                (_, Some(axis)) => self.whole(arg).tile(axis, cut, rows),
                 (_, None) => self.whole(arg).clone(),
             }
         };
         let args = graph[id].args.iter().enumerate().map(arg).collect();
-        let mut shape = graph.shape(id).clone();
+        let (mut shape, samples) = (graph.shape(id).clone(), (cut.samples == Samples::Large).then_some(tie));
+        fuser.node = id;
         let Some(axis) = tie.output else {
-            self.node(fuser, id, args, &shape, partial.cloned());
-            return;
+            let kind = if let Op::Reduce(kind) = graph[id].op { kind } else { Reduce::Sum };
+            let (partial, settled) = (self.node(fuser, args, &shape, None, samples), self.is_settled(fuser));
+            return fuser.total(kind, partial, self.whole(id).clone(), settled);
         };
         shape[axis] = rows;
-        let target = self.wholes[id as usize].as_ref().map(|whole| tile_of(whole, axis, cut, rows));
+        let target = self.wholes[id as usize].as_ref().map(|whole| whole.tile(axis, cut, rows));
         let direct = target.clone().filter(|target| target.layout.is_contiguous());
-        let tile = self.node(fuser, id, args, &shape, direct);
+        let tile = self.node(fuser, args, &shape, direct, samples);
         if let Some(target) = target.filter(|target| target.buffer != tile.buffer) {
-            let settled = self.schedule.settled[id as usize];
-            fuser.single(&mut self.draft.buffers, COPY, vec![tile.clone()], target, settled);
+            self.emit(fuser, COPY, vec![tile.clone()], target);
         }
         self.tiles.insert((id, rows), (fuser.stage(), tile));
     }
 
     fn tiled_stage(&mut self, nodes: &[Id], cut: Cut) -> DraftStage {
         let (graph, stage) = (self.graph, self.draft.stages.len());
-        let (mut totals, mut partials) = (Vec::new(), FxHashMap::default());
         for &id in nodes.iter().filter(|&&id| self.schedule.whole[id as usize]) {
-            let settled = self.schedule.settled[id as usize];
-            let whole = self.allocate(Home::Whole, graph.shape(id), stage as u32, settled);
+            let whole =
+                self.allocate(Home::Whole, graph.shape(id), stage as u32, self.schedule.settled[id as usize]);
             self.draft.buffers[whole.buffer as usize].escapes = true;
-            if self.tiling.member(id).is_some_and(|(_, tie)| tie.output.is_none()) {
-                let partial = self.allocate(Home::Tile, graph.shape(id), stage as u32, settled);
-                let kind = if let Op::Reduce(kind) = graph[id].op { kind } else { Reduce::Sum };
-                totals.push(Total { kind, partial: partial.buffer, total: whole.buffer });
-                partials.insert(id, partial);
-            }
             self.wholes[id as usize] = Some(whole);
         }
         let lengths = [(cut.rows, cut.length / cut.rows), (cut.length % cut.rows, 1)];
         let variant = |(rows, tiles): (usize, usize)| {
             let mut fuser = Fuser::new(stage, tiles);
-            nodes.iter().for_each(|&id| self.tiled_node(&mut fuser, id, cut, rows, partials.get(&id)));
+            nodes.iter().for_each(|&id| self.tiled_node(&mut fuser, id, cut, rows));
             fuser.finish()
         };
         let variants = lengths.into_iter().filter(|&(rows, _)| rows > 0).map(variant).collect();
-        DraftStage {
-            tiles: cut.tiles(),
-            cost: nodes.iter().map(|&id| cost(graph, id)).sum(),
-            variants,
-            totals,
-        }
-    }
-
-    /// Has each result computed straight into its output where it can be, and copies the others.
-    fn output_stage(&mut self) -> DraftStage {
-        let mut fuser = Fuser::new(self.draft.stages.len(), 1);
-        for (index, &id) in (0..).zip(&self.graph.outputs) {
-            let place = self.whole(id).clone();
-            let buffer = &mut self.draft.buffers[place.buffer as usize];
-            let fills = place.layout.is_contiguous() && place.layout.size() == buffer.len;
-            if buffer.home == Home::Whole && !buffer.settled && fills {
-                (buffer.home, buffer.escapes) = (Home::Output(index), true);
-            } else {
-                let output = self.allocate(Home::Output(index), self.graph.shape(id), fuser.stage(), false);
-                fuser.single(&mut self.draft.buffers, COPY, vec![place], output, false);
-            }
-        }
-        DraftStage { tiles: 1, cost: 0.0, variants: vec![fuser.finish()], totals: Vec::new() }
+        DraftStage { tiles: cut.tiles(), cost: nodes.iter().map(|&id| cost(graph, id)).sum(), variants }
     }
 }
 
@@ -242,14 +247,15 @@ pub(super) fn lower(graph: &Graph, tiling: &Tiling, schedule: &Schedule, effort:
         wholes: vec![None; graph.nodes.len()],
         tiles: FxHashMap::default(),
     };
+    let joined = lowering.joined_outputs();
     for Stage { cut, nodes } in &schedule.stages {
         let stage = match cut {
             Some(cut) => lowering.tiled_stage(nodes, tiling.cuts[*cut]),
-            None => lowering.whole_stage(nodes),
+            None => lowering.whole_stage(nodes.iter().copied().filter(|id| !joined.contains(id))),
         };
         lowering.draft.stages.push(stage);
     }
-    let outputs = lowering.output_stage();
+    let outputs = lowering.output_stage(&joined);
     lowering.draft.stages.push(outputs);
     lowering.draft
 }

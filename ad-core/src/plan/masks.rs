@@ -5,8 +5,8 @@
 //! so is what is computed from firm values alone. The rewritten graph carries that fact beside each entry. It is
 //! several times slower, so it runs only after the plain one has given a result that is not finite.
 
-use crate::ops::{Binary, Labels, Leaf, Op, Reduce, Unary, contract};
-use crate::tape::{self, Graph, Id, Var, on_behalf_of, record};
+use crate::ops::{Binary, Leaf, Op, Reduce, Unary};
+use crate::tape::{self, Graph, Var, record};
 use crate::{Result, select};
 
 /// Which entries of an array are firm.
@@ -85,12 +85,11 @@ fn is_infinite(x: Var) -> Var {
 }
 
 /// A sum of products, without the terms that have a firm zero for a factor.
-fn product(labels: &Labels, [a, b]: [Value; 2], plain: Value) -> Value {
+fn product(times: impl Fn(Var, Var) -> Var, [a, b]: [Value; 2], plain: Value) -> Value {
     let zeros = [a.zeros(), b.zeros()];
     if let [Firm::None, Firm::None] = zeros {
         return plain;
     }
-    let times = |a: Var, b: Var| contract(a, &labels.args[0], b, &labels.args[1], &labels.output);
     // How many of the remaining terms have a marked factor.
     let count =
         |marked: [Var; 2]| times(marked[0], b.outside(zeros[1])) + times(a.outside(zeros[0]), marked[1]);
@@ -136,7 +135,9 @@ fn rewrite(op: &Op, args: &[Value], shape: &[usize]) -> Value {
             };
             with(firm).cleared(a.zeros().and(b.zeros()))
         }
-        (Op::Contract(contract), &[a, b]) => product(&contract.0, [a, b], with(Firm::None)),
+        (Op::Contract(_) | Op::Overlap(_), &[a, b]) => {
+            product(|a, b| apply(op, vec![a, b]), [a, b], with(Firm::None))
+        }
         (Op::View(_) | Op::Embed(_), _) => counted(op, args),
         (Op::Reduce(_), _) => counted(&Reduce::Sum.into(), args),
         (Op::Gather(_) | Op::Scatter(_), _) => counted(op, &args[..1]),
@@ -147,10 +148,9 @@ fn rewrite(op: &Op, args: &[Value], shape: &[usize]) -> Value {
 
 /// The same outputs, for a simplified graph. Only the inputs flagged in `infinite` may hold an infinity.
 pub(super) fn with_firm_zeros(graph: &Graph, infinite: &[bool]) -> Result<Graph> {
-    let shapes: Vec<&[usize]> = graph.inputs.iter().map(|shape| shape.as_slice()).collect();
-    tape::extend(graph.without_nodes(), &shapes, |inputs, _| {
-        let mut values: Vec<Value> = Vec::with_capacity(graph.nodes.len());
-        let value = |values: &[Value], id: Id| match &graph[id].op {
+    let mut values: Vec<Value> = Vec::with_capacity(graph.nodes.len());
+    tape::rewrite(graph, |inputs, id| {
+        let value = match &graph[id].op {
             &Op::Leaf(Leaf::Input(index)) => {
                 let (var, firm) = (inputs[index as usize], infinite[index as usize]);
                 Value { var, firm: if firm { Firm::Where(is_infinite(var)) } else { Firm::None } }
@@ -162,9 +162,7 @@ pub(super) fn with_firm_zeros(graph: &Graph, infinite: &[bool]) -> Result<Graph>
                 graph.shape(id),
             ),
         };
-        for id in graph.ids() {
-            values.push(on_behalf_of(graph.origin(id), || value(&values, id)));
-        }
-        graph.outputs.iter().map(|&output| values[output as usize].var).collect()
+        values.push(value);
+        value.var
     })
 }

@@ -1,23 +1,34 @@
 //! Trace once, run many times.
 //!
-//! A graph is simplified (`simplify`), its long axes are cut into tiles (`tiling`), its nodes are ordered into
-//! stages (`schedule`), turned into tasks on buffers (`lower`, `fuse`) and given addresses and kernels
-//! (`assemble`, `choose`). Tasks on tiny arrays become steps on single numbers (`unroll`, `registers`). A result
-//! that is not finite is computed again with more care (`masks`), and then traced to its cause (`diagnose`).
+//! | Step | Modules |
+//! | --- | --- |
+//! | Rewrite the graph | `simplify`, `overlap` |
+//! | Cut its long axes into tiles, and order its nodes into stages | `tiling`, `cut`, `schedule` |
+//! | Turn them into tasks on buffers | `lower`, `order`, `fuse`, `outputs`; for tiny arrays `unroll`, `registers` |
+//! | Give those addresses and kernels | `assemble`, `allocate`, `choose`, `verify` |
+//! | Compute a result that is not finite again, and find its cause | `masks`, `diagnose` |
 
+mod allocate;
 mod assemble;
 mod choose;
+mod cut;
 mod diagnose;
 mod draft;
 mod fuse;
 mod held;
 mod lower;
 mod masks;
+mod options;
+mod order;
+mod outputs;
+mod overlap;
+mod profile;
 mod registers;
 mod schedule;
 mod simplify;
 mod tiling;
 mod unroll;
+mod verify;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -25,21 +36,25 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use ndarray::{ArcArray, ArrayD, ArrayViewD, IxDyn};
 
 pub use self::held::Held;
+pub use self::options::{PlanOptions, Precision};
+pub(crate) use self::overlap::with_overlaps;
+pub use self::profile::{Profile, Timing, profile};
 use self::schedule::{Reuse, Schedule};
 pub(crate) use self::simplify::Effort;
 use self::tiling::Tiling;
-use crate::kernels::{Arena, Outcome, Program};
-use crate::tape::{self, Graph, Var};
-use crate::{Error, Result, validate};
+use crate::kernels::{Arena, Executor, Outcome, needs_double};
+use crate::tape::{Graph, Recording, Var};
+use crate::{Error, Result};
 
 /// The most memory, 256 MiB, that a plan spends on keeping tiles for a later sweep or a later run at the same
 /// point. Past it, they are recomputed, and working memory does not grow with the number of rows.
 pub const CACHE_BUDGET_BYTES: usize = 256 << 20;
 
 struct Compiled {
-    program: Program,
+    executor: Box<dyn Executor>,
     /// The number of leading inputs that [`Plan::hold`] takes.
     held: usize,
+    precision: Precision,
     flops: f64,
     graph: Graph,
     /// The plan in which masks absorb infinities, with the inputs that it allows to hold one.
@@ -67,7 +82,7 @@ impl Plan {
     /// Records `f` on one input of each shape.
     #[track_caller]
     pub fn trace(shapes: &[&[usize]], f: impl FnOnce(&[Var]) -> Vec<Var>) -> Result<Self> {
-        Self::compile(tape::extend(Graph::default(), shapes, |inputs, _| f(inputs))?, None, Effort::Full)
+        Self::new(Recording::trace(shapes, f)?, PlanOptions::default())
     }
 
     /// Like [`trace`](Self::trace), for a function whose first inputs, of shapes `point`, stay the same over many
@@ -78,38 +93,63 @@ impl Plan {
         direction: &[&[usize]],
         f: impl FnOnce(&[Var]) -> Vec<Var>,
     ) -> Result<Self> {
-        let graph = tape::extend(Graph::default(), &[point, direction].concat(), |inputs, _| f(inputs))?;
-        Self::compile(graph, Some(point.len()), Effort::Full)
+        let options = PlanOptions { held: Some(point.len()), ..PlanOptions::default() };
+        Self::new(Recording::trace(&[point, direction].concat(), f)?, options)
     }
 
-    pub(crate) fn compile(graph: Graph, held: Option<usize>, effort: Effort) -> Result<Self> {
-        let graph = simplify::simplify(graph, effort)?;
+    /// Plans a function that is already recorded.
+    ///
+    /// ```
+    /// use ad_core::{Plan, PlanOptions, Precision, Recording, ndarray::array};
+    ///
+    /// let third = Recording::trace(&[&[1]], |x| vec![x[0] / 3.0])?;
+    /// let plan = Plan::new(third, PlanOptions { precision: Precision::Single, held: None })?;
+    /// assert_eq!(plan.run(&[array![1.0].into_dyn().view()])?[0][0], f64::from(1.0_f32 / 3.0));
+    /// # Ok::<(), ad_core::Error>(())
+    /// ```
+    pub fn new(recording: Recording, options: PlanOptions) -> Result<Self> {
+        if options.held.is_some_and(|held| held > recording.0.inputs.len()) {
+            return Err(Error::invalid("held", "is more than the number of inputs"));
+        }
+        Self::compile(Arc::unwrap_or_clone(recording.0), options, Effort::Full)
+    }
+
+    pub(crate) fn compile(graph: Graph, options: PlanOptions, effort: Effort) -> Result<Self> {
+        let mut graph = simplify::simplify(graph, effort)?;
+        if effort == Effort::Full && graph.nodes.iter().any(|node| overlap::windows_of(&node.op).is_some()) {
+            graph = simplify::simplify(with_overlaps(&graph)?, effort)?;
+        }
+        let double = graph.ids().any(|id| needs_double(&graph, id));
+        let precision = if double { Precision::Double } else { options.precision };
         let tiling = if effort == Effort::Full { Tiling::of(&graph) } else { Tiling::default() };
-        let draft =
-            |reuse| lower::lower(&graph, &tiling, &Schedule::new(&graph, &tiling, held, reuse), effort);
-        let kept = Some(draft(Reuse::Keep)).filter(|draft| draft.kept_bytes() <= CACHE_BUDGET_BYTES);
-        let mut draft = kept.unwrap_or_else(|| draft(Reuse::Recompute));
+        let draft = |reuse| {
+            lower::lower(&graph, &tiling, &Schedule::new(&graph, &tiling, options.held, reuse), effort)
+        };
+        let fits = |draft: &draft::Draft| draft.kept_entries() <= CACHE_BUDGET_BYTES / precision.bytes();
+        let mut draft = Some(draft(Reuse::Keep)).filter(fits).unwrap_or_else(|| draft(Reuse::Recompute));
         if effort == Effort::Full {
             unroll::unroll(&mut draft);
         }
-        let program = assemble::assemble(&graph, draft);
-        program.check_memory()?;
+        let held = options.held.unwrap_or(0);
+        let executor = match precision {
+            Precision::Double => assemble::assemble::<f64>(&graph, draft, held).checked()?,
+            Precision::Single => assemble::assemble::<f32>(&graph, draft, held).checked()?,
+        };
         let flops = graph.ids().map(|id| tiling::cost(&graph, id)).sum();
-        Ok(Self(Arc::new(Compiled {
-            program,
-            held: held.unwrap_or(0),
-            flops,
-            graph,
-            masked: Mutex::default(),
-            probes: OnceLock::new(),
-        })))
+        let (masked, probes) = Default::default();
+        Ok(Self(Arc::new(Compiled { executor, held, precision, flops, graph, masked, probes })))
+    }
+
+    /// Another graph, planned in the same precision.
+    fn companion(&self, graph: Graph) -> Result<Self> {
+        Self::compile(graph, PlanOptions { precision: self.0.precision, held: None }, Effort::Full)
     }
 
     /// The outputs at `inputs`, which may have any strides.
     ///
     /// A NaN or an infinity among them is [`Error::NonFinite`], with the operation and line that first made it.
     pub fn run(&self, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
-        self.run_in(&mut self.0.program.arena()?, inputs)
+        self.run_in(&mut self.0.executor.arena()?, inputs)
     }
 
     /// Fixes the `point` inputs of a plan from [`trace_at_point`](Self::trace_at_point). The work that depends on
@@ -129,13 +169,9 @@ impl Plan {
         self.0.flops
     }
 
-    #[cfg(test)]
-    pub(crate) fn is_tiled(&self) -> bool {
-        self.0.program.stages.iter().any(|stage| stage.tiles > 1)
-    }
-
     fn run_in(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
-        let Outcome { outputs, non_finite } = self.0.program.run(arena, inputs)?;
+        let Outcome { outputs, non_finite } =
+            profile::timed(&self.0.graph, |times| self.0.executor.run(arena, inputs, times))?;
         if non_finite.is_none() {
             return Ok(outputs);
         }
@@ -144,30 +180,32 @@ impl Plan {
     }
 
     fn masked(&self, inputs: &[ArrayViewD<f64>]) -> Result<Plan> {
-        let infinite: Vec<bool> = inputs.iter().map(|input| !validate::all_finite(input)).collect();
+        let largest = if self.0.precision == Precision::Single { f32::MAX.into() } else { f64::MAX };
+        let infinite: Vec<bool> =
+            inputs.iter().map(|input| input.iter().any(|x| x.abs() > largest)).collect();
         let cached = || self.0.masked.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, plan)) = cached().as_ref().filter(|known| known.0 == infinite) {
             return Ok(plan.clone());
         }
-        let plan = Self::compile(masks::with_firm_zeros(&self.0.graph, &infinite)?, None, Effort::Full)?;
+        let plan = self.companion(masks::with_firm_zeros(&self.0.graph, &infinite)?)?;
         Ok(cached().insert((infinite, plan)).1.clone())
     }
 
     fn run_or_blame(&self, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
-        let Compiled { program, graph, probes, .. } = &*self.0;
-        let Outcome { outputs, non_finite } = program.run(&mut program.arena()?, inputs)?;
+        let Compiled { executor, graph, probes, .. } = &*self.0;
+        let Outcome { outputs, non_finite } = executor.run(&mut executor.arena()?, inputs, &[])?;
         let Some(bad) = non_finite else { return Ok(outputs) };
-        let probes =
-            &probes.get_or_init(|| diagnose::probes(graph)).as_ref().map_err(Error::clone)?.0.program;
+        let probes = probes.get_or_init(|| self.companion(diagnose::probes(graph)?));
         let classes: Vec<f64> =
-            probes.run(&mut probes.arena()?, inputs)?.outputs.into_iter().flatten().collect();
+            probes.as_ref().map_err(Error::clone)?.run(inputs)?.into_iter().flatten().collect();
         Err(diagnose::blame(graph, &classes, inputs, graph.outputs[bad]))
     }
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Program { inputs, outputs, .. } = &self.0.program;
+        let (graph, inputs) = (&self.0.graph, &self.0.graph.inputs);
+        let outputs = &Vec::from_iter(graph.outputs.iter().map(|&output| graph.shape(output)));
         f.debug_struct("Plan").field("inputs", inputs).field("outputs", outputs).finish_non_exhaustive()
     }
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::draft::{Buffer, BufferId, Home, Place, Task, Work};
 use crate::kernels::{Action, Sign, Steps, Strides};
 use crate::ops::{Binary, Unary};
+use crate::tape::Id;
 
 /// One number. Its action's arguments are the positions of earlier values.
 #[derive(Clone, Copy)]
@@ -128,7 +129,12 @@ fn bind(mut actions: Vec<(Action, u32)>, functions: Arc<[Unary]>, buffers: &[Buf
 }
 
 /// Adds the registers to `buffers`, as the last.
-pub(super) fn tasks(mut values: Vec<Value>, functions: Arc<[Unary]>, buffers: &mut Vec<Buffer>) -> Vec<Task> {
+pub(super) fn tasks(
+    mut values: Vec<Value>,
+    functions: Arc<[Unary]>,
+    buffers: &mut Vec<Buffer>,
+    node: Id,
+) -> Vec<Task> {
     let mut uses = count_uses(&mut values);
     as_products(&mut values, &mut uses);
     let order = by_depth(&mut values, &uses);
@@ -136,5 +142,7 @@ pub(super) fn tasks(mut values: Vec<Value>, functions: Arc<[Unary]>, buffers: &m
     let lasting = steps.iter().all(|steps| !steps.is_empty());
     buffers.push(Buffer { home: Home::Whole, len, stage: 0, settled: lasting, lasting, escapes: true });
     let halves = steps.into_iter().zip([true, false]).filter(|(steps, _)| !steps.is_empty());
-    halves.map(|(steps, settled)| Task { work: bind(steps, functions.clone(), buffers), settled }).collect()
+    halves
+        .map(|(steps, settled)| Task { work: bind(steps, functions.clone(), buffers), settled, node })
+        .collect()
 }

@@ -7,28 +7,13 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::cut::{Cut, Load, SHORTEST_AXIS};
 use crate::kernels::THREADED_COST;
 use crate::ops::{Op, Tie};
 use crate::tape::{Graph, Id, Shape};
 
 /// A node of less cost starts no search.
 const SEED_COST: f64 = 1e4;
-/// The entries of the widest array in one tile: 64 KiB, so that a tile's arrays stay in the second-level cache.
-const TILE_ENTRIES: usize = 8192;
-const SHORTEST_AXIS: usize = 16;
-
-/// One axis, as it is cut. Every tile but the last has `rows` rows.
-#[derive(Clone, Copy)]
-pub(super) struct Cut {
-    pub length: usize,
-    pub rows: usize,
-}
-
-impl Cut {
-    pub fn tiles(self) -> usize {
-        self.length.div_ceil(self.rows)
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Tiling {
@@ -125,7 +110,8 @@ impl Tiling {
     ) -> Option<Candidate> {
         let on_args =
             graph[seed].args.iter().zip(&tie.args).find_map(|(&arg, &axis)| Some(graph.shape(arg)[axis?]));
-        let length = on_args.filter(|&length| length >= SHORTEST_AXIS)?;
+        let length = on_args
+            .filter(|&length| length >= SHORTEST_AXIS || length > 1 && cost(graph, seed) >= THREADED_COST)?;
         let mut members = FxHashMap::from_iter([(seed, tie)]);
         let mut open = std::collections::VecDeque::from([seed]);
         while let Some(id) = open.pop_front() {
@@ -153,41 +139,8 @@ impl Tiling {
             tie.output.is_some() && cost(graph, **id) > 0.0 && !users[**id as usize].iter().all(takes_tile)
         };
         let stored = members.iter().filter(needed_whole).map(|(&id, _)| graph.size(id) as f64).sum();
-        Some(Candidate::new(graph, members, length, stored))
-    }
-}
-
-impl Candidate {
-    /// `stored` counts the entries of the members that something else needs whole.
-    fn new(graph: &Graph, members: FxHashMap<Id, Tie>, length: usize, stored: f64) -> Self {
-        // In entries: one row of the widest array, the largest array that every tile reads or adds to whole,
-        // and all that a tile adds to.
-        let (mut widest, mut shared, mut totals, mut work) = (1, 0, 0, 0.0);
-        for (&id, tie) in &members {
-            work += cost(graph, id);
-            let whole = graph[id].args.iter().zip(&tie.args).filter(|(_, axis)| axis.is_none());
-            shared = whole.map(|(&arg, _)| graph.size(arg)).fold(shared, usize::max);
-            if tie.output.is_none() {
-                totals += graph.size(id);
-                shared = shared.max(graph.size(id));
-            } else if !matches!(graph[id].op, Op::View(_)) {
-                widest = widest.max(graph.size(id) / length);
-            }
-        }
-        // A matrix product reads its shared factor once for each tile, so a large one wants long tiles.
-        let amortised =
-            (4 * shared / widest).min(if shared > 1 << 19 { 512 } else { 256 }).min((1 << 21) / widest);
-        // Vectors run along the rows, so even the widest tile has a few, unless memory forbids it.
-        let least = ((1 << 15) / widest).clamp(16, 32).min((1 << 20) / widest).max(1);
-        let longest = if widest == 1 && shared > TILE_ENTRIES { amortised } else { TILE_ENTRIES / widest };
-        let tiles = length.div_ceil(longest.max(amortised).max(least)).next_multiple_of(2);
-        let rows = length.div_ceil(tiles);
-        let rows = if rows < 8 { rows.next_power_of_two() } else { rows.next_multiple_of(8) };
-        // Array rows that are a multiple of 2 KiB apart would all compete for two sets of the fastest cache.
-        let cut = Cut { length, rows: if rows.is_multiple_of(256) && tiles > 2 { rows + 8 } else { rows } };
-        // Tiles too large for the cache run more slowly, totals must be added up, and whole arrays stored.
-        let oversize = (widest as f64 * cut.rows as f64 / TILE_ENTRIES as f64).log2().max(0.0);
-        let gain = work / (1.0 + 0.03 * oversize) - 16.0 * cut.tiles() as f64 * totals as f64 - 4.0 * stored;
-        Self { members, cut, cost: work, gain }
+        let load = Load::of(graph, &members, length);
+        let cut = load.cut()?;
+        Some(Candidate { members, cut, cost: load.work, gain: load.gain(cut, stored) })
     }
 }

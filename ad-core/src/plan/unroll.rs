@@ -24,7 +24,7 @@ fn is_tiny(work: &Work, buffers: &[Buffer]) -> bool {
     let (args, output) = match work {
         Work::Fused { inputs, members } => (inputs, &members[0].output),
         Work::Single { args, output, .. } => (args, output),
-        Work::Steps { .. } => return false,
+        Work::Steps { .. } | Work::Total { .. } => return false,
     };
     let terms = || match work {
         Work::Single { op: Op::Contract(contract), .. } => {
@@ -152,7 +152,7 @@ impl Run<'_> {
                     self.write(member.output.buffer, numbers);
                 }
             }
-            Work::Steps { .. } => unreachable!("steps are not unrolled again"),
+            Work::Steps { .. } | Work::Total { .. } => unreachable!("these are never tiny"),
         }
     }
 }
@@ -160,7 +160,7 @@ impl Run<'_> {
 pub(super) fn unroll(draft: &mut Draft) {
     let Draft { buffers, stages, .. } = draft;
     // Tasks are numbered through all stages. An output is needed after the last of them.
-    let after_all = |buffer: &Buffer| if matches!(buffer.home, Home::Output(_)) { usize::MAX } else { 0 };
+    let after_all = |buffer: &Buffer| if matches!(buffer.home, Home::Output(..)) { usize::MAX } else { 0 };
     let mut needed_until: Vec<usize> = buffers.iter().map(after_all).collect();
     for (time, task) in stages.iter().flat_map(|stage| stage.variants.iter().flatten()).enumerate() {
         for place in task.work.operands(buffers) {
@@ -190,8 +190,12 @@ pub(super) fn unroll(draft: &mut Draft) {
                 loaded: FxHashMap::default(),
                 settled: false,
             };
-            tasks.for_each(|task| run.add(task));
-            stage.variants[0].extend(registers::tasks(run.values, run.functions.into(), buffers));
+            let mut node = 0;
+            for task in tasks {
+                node = task.node;
+                run.add(task);
+            }
+            stage.variants[0].extend(registers::tasks(run.values, run.functions.into(), buffers, node));
         }
     }
 }

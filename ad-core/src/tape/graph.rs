@@ -86,11 +86,6 @@ impl Graph {
         self.nodes.len() as Id - 1
     }
 
-    /// An empty graph in which this one's origins mean the same.
-    pub fn without_nodes(&self) -> Self {
-        Self { scopes: self.scopes.clone(), foreign: self.foreign.clone(), ..Self::default() }
-    }
-
     pub fn ids(&self) -> std::ops::Range<Id> {
         0..self.nodes.len() as Id
     }

@@ -105,6 +105,17 @@ pub(crate) fn extend(
     error.map_or(Ok(graph), Err)
 }
 
+/// A graph with the inputs of `graph`, in which `replace` records what stands for each of its nodes in turn.
+pub(crate) fn rewrite(graph: &Graph, mut replace: impl FnMut(&[Var], Id) -> Var) -> Result<Graph> {
+    let shapes: Vec<&[usize]> = graph.inputs.iter().map(Shape::as_slice).collect();
+    let empty = Graph { scopes: graph.scopes.clone(), foreign: graph.foreign.clone(), ..Graph::default() };
+    extend(empty, &shapes, |inputs, _| {
+        let vars: Vec<Var> =
+            graph.ids().map(|id| on_behalf_of(graph.origin(id), || replace(inputs, id))).collect();
+        graph.outputs.iter().map(|&output| vars[output as usize]).collect()
+    })
+}
+
 /// The nodes behind `vars`, or `None` once the trace has failed.
 #[track_caller]
 pub(crate) fn ids(vars: &[Var]) -> Option<Vec<Id>> {

@@ -21,7 +21,7 @@ use crate::ops::{Leaf, Op};
 /// # Ok::<(), ad_core::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Recording(Arc<Graph>);
+pub struct Recording(pub(crate) Arc<Graph>);
 
 impl Recording {
     /// Records `f` on one input of each shape.

@@ -14,7 +14,7 @@ pub enum Mode {
 }
 
 /// The derivatives of every entry of `f` in the vector `x`, on a new first axis for each of `modes`.
-fn nested(f: &dyn Fn(Var) -> Var, x: Var, modes: &[Mode]) -> Var {
+pub fn nested(f: &dyn Fn(Var) -> Var, x: Var, modes: &[Mode]) -> Var {
     let Some((mode, inner)) = modes.split_first() else { return f(x) };
     let g = |x: Var| nested(f, x, inner);
     match mode {
@@ -29,15 +29,19 @@ fn nested(f: &dyn Fn(Var) -> Var, x: Var, modes: &[Mode]) -> Var {
     }
 }
 
+pub fn nestings(order: usize) -> impl Iterator<Item = Vec<Mode>> {
+    (0..1 << order)
+        .map(move |bits: usize| (0..order).map(|i| [Mode::Forward, Mode::Reverse][bits >> i & 1]).collect())
+}
+
 /// The derivative of this order, flattened, by every nesting of the two modes.
 pub fn derivatives(f: impl Fn(Var) -> Var, x: &[f64], order: usize) -> Vec<(Vec<Mode>, Result<Vec<f64>>)> {
-    let each = |bits: usize| {
-        let modes: Vec<_> = (0..order).map(|i| [Mode::Forward, Mode::Reverse][bits >> i & 1]).collect();
+    let each = |modes: Vec<Mode>| {
         let result =
             Function::trace([x.len()], |x| nested(&f, x, &modes)).unwrap().eval(&Array1::from(x.to_vec()));
         (modes, result.map(|array| array.into_iter().collect()))
     };
-    (0..1 << order).map(each).collect()
+    nestings(order).map(each).collect()
 }
 
 /// `expected[k]` is the derivative of order k + 1. Each entry must hold to 10⁻¹³ of itself, so a zero exactly.

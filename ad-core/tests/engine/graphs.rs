@@ -2,7 +2,7 @@
 
 use ad_core::ndarray::{ArrayD, Axis};
 use ad_core::random::{normal, seeded};
-use ad_core::{Plan, Var, check_derivatives, hvp, jvp};
+use ad_core::{Plan, PlanOptions, Precision, Recording, Var, check_derivatives, hvp, jvp};
 
 use crate::assert_close;
 use crate::generate::{Graph, Kinks, LARGE, SMALL};
@@ -63,6 +63,20 @@ fn a_held_point_gives_the_results_of_plain_runs() {
             let found = held.run(&[v]).expect(what);
             found.iter().zip(&expected).for_each(|(found, expected)| assert_close(found, expected, what));
         }
+    }
+}
+
+#[test]
+fn single_precision_agrees_with_double() {
+    for graph in graphs([200, 40], Kinks::None) {
+        let (x, what) = (&graph.values[0], &graph.description);
+        let recording = Recording::trace(&[x.shape()], |x| vec![graph.output(x[0])]).expect(what);
+        let [double, single] = [Precision::Double, Precision::Single].map(|precision| {
+            let plan = Plan::new(recording.clone(), PlanOptions { precision, held: None });
+            plan.and_then(|plan| plan.run(&[x.view()])).expect(what).remove(0)
+        });
+        let tolerance = 1e-3 * double.fold(1.0, |largest, x| x.abs().max(largest));
+        assert!((single - double).iter().all(|error| error.abs() <= tolerance), "{what}");
     }
 }
 

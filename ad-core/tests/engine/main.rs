@@ -5,6 +5,7 @@ mod cases;
 mod errors;
 mod generate;
 mod graphs;
+mod large_samples;
 mod masks;
 mod reference;
 mod replay;

@@ -6,11 +6,13 @@ use ad_core::{Function, Plan, Var, grad, select, vmap};
 use crate::cases::{assert_derivatives, derivatives};
 use crate::{assert_mentions, message};
 
+type Form = fn(Var) -> Var;
+
 const MASK: f64 = f64::NEG_INFINITY;
 
 #[test]
 fn an_untaken_branch_drops_out() {
-    let forms: [fn(Var) -> Var; 5] = [
+    let forms: [Form; 5] = [
         |x| select(x.gt(0.0), x.sqrt(), x),
         |x| select(x.gt(0.0), x.log().square().sin() / x, x),
         |x| select(x.gt(0.0), select(x.sqrt().gt(1.0), x.sqrt(), x.log()), x),
@@ -43,7 +45,7 @@ fn masked_logits_drop_out() {
 
     let mut hessian = [0.0; 16];
     hessian[..6].copy_from_slice(&[0.25, -0.25, 0.0, 0.0, -0.25, 0.25]);
-    let forms: [fn(Var) -> Var; 2] =
+    let forms: [Form; 2] =
         [|x| x.logsumexp_axis(1).logsumexp(), |x| x.exp().sum_axis(1).log().exp().sum().log()];
     for f in forms {
         assert_derivatives(
@@ -70,7 +72,7 @@ fn a_row_of_weight_zero_drops_out_of_a_tiled_product() {
 #[test]
 fn a_zero_that_would_move_absorbs_nothing() {
     // At 0 each has a slope other than 0, so 0 would be a wrong number.
-    let forms: [(fn(Var) -> Var, u32); 3] = [
+    let forms: [(Form, u32); 3] = [
         (|x| x.sqrt().square(), line!()),
         (|x| x.sqrt().dot(x.sqrt()), line!()),
         (|x| x.log().pad(0, 1, 0).logsumexp(), line!()),

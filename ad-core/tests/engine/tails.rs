@@ -1,10 +1,10 @@
 //! Saturated functions keep their relative accuracy, in every nesting of the two modes.
 
 use ad_core::ndarray::array;
-use ad_core::{Function, Var};
+use ad_core::{Function, Plan, PlanOptions, Precision, Recording, Var};
 use approx::assert_relative_eq;
 
-use crate::cases::assert_derivatives;
+use crate::cases::{assert_derivatives, nested, nestings};
 
 fn cross_entropy(logits: Var) -> Var {
     -logits.log_softmax(0).at(0)
@@ -47,4 +47,22 @@ fn saturated_activations_keep_their_slopes() {
     assert_derivatives(Var::sigmoid, &[1e-20], &[&[0.25], &[-0.125e-20]]);
     let slope = -std::f64::consts::FRAC_2_SQRT_PI * (-100f64).exp();
     assert_derivatives(Var::erfc, &[10.0], &[&[slope], &[-20.0 * slope]]);
+}
+
+#[test]
+fn single_precision_keeps_the_tails_too() {
+    let e = (-20f64).exp();
+    let softmax: [&[f64]; 3] = [&[e], &[-e, e], &[e, -e, -e, e]];
+    let tanh: [&[f64]; 3] = [&[1.0], &[2.0 * e, 0.0], &[-2.0 * e, 0.0, 0.0, 0.0]];
+    for (f, expected) in [(cross_entropy as fn(Var) -> Var, softmax), (|x| (0.5 * x.at(0)).tanh(), tanh)] {
+        for modes in (0..3).flat_map(nestings) {
+            let recording = Recording::trace(&[&[2]], |x| vec![nested(&f, x[0], &modes)]).unwrap();
+            let plan =
+                Plan::new(recording, PlanOptions { precision: Precision::Single, held: None }).unwrap();
+            let found = plan.run(&[array![20.0, 0.0].into_dyn().view()]).unwrap().remove(0);
+            for (found, expected) in found.iter().zip(expected[modes.len()]) {
+                assert_relative_eq!(found, expected, epsilon = 0.0, max_relative = 1e-6);
+            }
+        }
+    }
 }

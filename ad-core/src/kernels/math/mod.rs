@@ -1,23 +1,24 @@
 //! Elementary functions without branches or tables, so that a loop over them compiles to vector code.
 //!
 //! Each reduces its argument to a short interval and evaluates a polynomial there. The tests bound their errors.
+//! Those that activations need are written for both precisions, and the others are rounded from `f64`.
 
 use std::f64::consts::{FRAC_2_PI, FRAC_2_SQRT_PI, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
 
-/// Adding this rounds to a whole number, which is then in the low bits.
-const ROUND: f64 = 6_755_399_441_055_744.0;
+use crate::hardware::Real;
+
+const ROUND: f64 = f64::ROUND;
 /// ln 2 − `LN_2`.
 const LN_2_LOW: f64 = 2.319_046_813_846_299_6e-17;
 
 /// Σ c[i] xⁱ, as two interleaved chains, which halves the latency of Horner's rule.
 #[inline(always)]
-pub(super) fn polynomial<const N: usize>(x: f64, c: &[f64; N]) -> f64 {
-    let square = x * x;
-    let (mut first, mut second) = (c[N - 1], c[N - 2]);
-    let mut index = N - 2;
+pub(super) fn polynomial<T: Real>(x: T, c: &[f64]) -> T {
+    let (square, mut index) = (x * x, c.len() - 2);
+    let (mut first, mut second) = (T::of(c[index + 1]), T::of(c[index]));
     while index > 0 {
         index -= 1;
-        (first, second) = (second, first.mul_add(square, c[index]));
+        (first, second) = (second, first.mul_add(square, T::of(c[index])));
     }
     first.mul_add(x, second)
 }
@@ -37,22 +38,16 @@ const fn reciprocal_factorials<const N: usize>(first: usize, step: usize, sign: 
     terms
 }
 
-/// 2ᵏ from k + `ROUND`, for k from −1022 to 1023.
-#[inline(always)]
-fn power_of_two(rounded: f64) -> f64 {
-    f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
-}
-
 /// Clamps, and keeps NaN.
 #[inline(always)]
-pub(super) fn clamp(x: f64, low: f64, high: f64) -> f64 {
-    let x = if x < low { low } else { x };
-    if x > high { high } else { x }
+fn clamp<T: Real>(x: T, low: f64, high: f64) -> T {
+    let x = if x < T::of(low) { T::of(low) } else { x };
+    if x > T::of(high) { T::of(high) } else { x }
 }
 
 /// (k + `ROUND`, eʳ − 1), where x = k ln 2 + r and |r| ≤ ½ ln 2.
 #[inline(always)]
-fn reduce_exponential(x: f64) -> (f64, f64) {
+fn reduce_exponential<T: Real>(x: T) -> (T, T) {
     /// The polynomial through (eʳ − 1 − r) / r² at the Chebyshev points of that interval.
     #[rustfmt::skip]
     const SERIES: [f64; 10] = [
@@ -60,46 +55,47 @@ fn reduce_exponential(x: f64) -> (f64, f64) {
         0.0013888888917213717, 0.00019841269863053618, 2.4801521295954376e-5, 2.7557268459997064e-6,
         2.7620088445409746e-7, 2.510038549551032e-8,
     ];
-    let rounded = x.mul_add(LOG2_E, ROUND);
-    let k = rounded - ROUND;
-    let r = k.mul_add(-LN_2_LOW, k.mul_add(-LN_2, x));
-    (rounded, (r * r).mul_add(polynomial(r, &SERIES), r))
+    let rounded = x.mul_add(T::of(LOG2_E), T::ROUND);
+    let (k, high) = (rounded - T::ROUND, T::of(LN_2));
+    let r = k.mul_add(T::of(high.wide() - LN_2 - LN_2_LOW), k.mul_add(-high, x));
+    (rounded, (r * r).mul_add(polynomial(r, &SERIES[..if T::SINGLE { 6 } else { 10 }]), r))
 }
 
 #[inline(always)]
-pub(super) fn exp(x: f64) -> f64 {
-    let (rounded, series) = reduce_exponential(clamp(x, -746.0, 710.0));
+pub(super) fn exp<T: Real>(x: T) -> T {
+    let limit = if T::SINGLE { 105.0 } else { 746.0 };
+    let (rounded, series) = reduce_exponential(clamp(x, -limit, limit));
     // 2ᵏ in two halves, so that overflow and gradual underflow come out right.
-    let half = (rounded - ROUND).mul_add(0.5, ROUND);
-    let scale = power_of_two(half);
-    series.mul_add(scale, scale) * power_of_two(rounded - (half - ROUND))
+    let half = (rounded - T::ROUND).mul_add(T::of(0.5), T::ROUND);
+    let scale = T::power_of_two(half);
+    series.mul_add(scale, scale) * T::power_of_two(rounded - (half - T::ROUND))
 }
 
 #[inline(always)]
 pub(super) fn expm1(x: f64) -> f64 {
     let (rounded, series) = reduce_exponential(clamp(x, -40.0, 710.0));
-    let half = power_of_two(rounded - 1.0);
+    let half = f64::power_of_two(rounded - 1.0);
     if x.abs() < 1e-300 { x } else { 2.0 * series.mul_add(half, half - 0.5) }
 }
 
 #[inline(always)]
-pub(super) fn tanh(x: f64) -> f64 {
-    let (rounded, series) = reduce_exponential(clamp(2.0 * x.abs(), f64::NEG_INFINITY, 40.0));
-    let scale = power_of_two(rounded);
-    let grown = series.mul_add(scale, scale - 1.0);
-    (grown / (grown + 2.0)).copysign(x)
+pub(super) fn tanh<T: Real>(x: T) -> T {
+    let (rounded, series) = reduce_exponential(clamp(x.abs() + x.abs(), f64::NEG_INFINITY, 40.0));
+    let scale = T::power_of_two(rounded);
+    let grown = series.mul_add(scale, scale - T::of(1.0));
+    (grown / (grown + T::of(2.0))).copysign(x)
 }
 
 #[inline(always)]
-pub(super) fn tanh_slope(x: f64) -> f64 {
-    let small = exp(-2.0 * x.abs());
-    4.0 * small / (1.0 + small.mul_add(small, 2.0 * small))
+pub(super) fn tanh_slope<T: Real>(x: T) -> T {
+    let small = exp(T::of(-2.0) * x.abs());
+    T::of(4.0) * small / (T::of(1.0) + small.mul_add(small, small + small))
 }
 
 #[inline(always)]
-pub(super) fn sigmoid(x: f64) -> f64 {
+pub(super) fn sigmoid<T: Real>(x: T) -> T {
     let small = exp(-x.abs());
-    (if x >= 0.0 { 1.0 } else { small }) / (1.0 + small)
+    (if x >= T::of(0.0) { T::of(1.0) } else { small }) / (T::of(1.0) + small)
 }
 
 /// log x = k ln 2 + 2 atanh s, where x = 2ᵏ (1 + f), s = f / (2 + f) and 1 + f is within √2 of 1.
@@ -143,7 +139,7 @@ pub(super) fn softplus(x: f64) -> f64 {
 
 /// erfc |x| = e^(−x²) g / (|x| + 3), where g is smooth in t = (|x| − 3) / (|x| + 3).
 #[inline(always)]
-pub(super) fn erfc(x: f64) -> f64 {
+pub(super) fn erfc<T: Real>(x: T) -> T {
     /// The polynomial through g at the Chebyshev points of t in \[−1, 25/31\], which is |x| up to 28.
     #[rustfmt::skip]
     const SCALED: [f64; 23] = [
@@ -154,12 +150,18 @@ pub(super) fn erfc(x: f64) -> f64 {
         -2.3318719338409497e-7, 4.009259410305053e-8, 4.8813017932609656e-8, 2.4829562265305744e-9,
         -6.384304468234438e-9, -1.6131849000325598e-9,
     ];
-    let size = clamp(x.abs(), f64::NEG_INFINITY, 28.0);
-    let (square, scale) = (size * size, 1.0 / (size + 3.0));
-    let scaled = polynomial((size - 3.0) * scale, &SCALED) * scale;
+    /// The same for single precision, up to 11.
+    #[rustfmt::skip]
+    const SHORT: [f64; 10] = [
+        1.074006905, -0.88339447, 0.590228481, -0.310466335, 0.119526904, -0.026838795, -0.001217949, 0.003082171,
+        -0.000493628, -0.000331863,
+    ];
+    let (size, three) = (clamp(x.abs(), f64::NEG_INFINITY, if T::SINGLE { 11.0 } else { 28.0 }), T::of(3.0));
+    let (square, scale) = (size * size, T::of(1.0) / (size + three));
+    let scaled = polynomial((size - three) * scale, if T::SINGLE { &SHORT } else { &SCALED }) * scale;
     // The exponential would magnify the square's rounding error, which is taken back to first order.
     let tail = exp(-square) * scaled.mul_add(size.mul_add(-size, square), scaled);
-    if x < 0.0 { 2.0 - tail } else { tail }
+    if x < T::of(0.0) { T::of(2.0) - tail } else { tail }
 }
 
 /// The Taylor series below 1, and 1 − erfc x from there on.
@@ -198,66 +200,27 @@ pub(super) fn sine(x: f64, quarters: u64) -> f64 {
 }
 
 #[inline(always)]
-pub(super) fn relu(x: f64) -> f64 {
-    if x < 0.0 { 0.0 } else { x }
+pub(super) fn relu<T: Real>(x: T) -> T {
+    if x < T::of(0.0) { T::of(0.0) } else { x }
 }
 
 #[inline(always)]
-pub(super) fn sign(x: f64) -> f64 {
-    if x.abs() > 0.0 { 1f64.copysign(x) } else { x }
+pub(super) fn sign<T: Real>(x: T) -> T {
+    if x.abs() > T::of(0.0) { T::of(1.0).copysign(x) } else { x }
 }
 
 /// The larger, or NaN if either is.
 #[inline(always)]
-pub(super) fn maximum(a: f64, b: f64) -> f64 {
+pub(super) fn maximum<T: Real>(a: T, b: T) -> T {
     if (a > b) | a.is_nan() { a } else { b }
 }
 
 /// A comparison as 1 or 0, or NaN if either side is, so that no comparison hides one.
 #[inline(always)]
-pub(super) fn indicator(holds: bool, a: f64, b: f64) -> f64 {
-    let known = if holds { 1.0 } else { 0.0 };
-    if a.is_nan() | b.is_nan() { f64::NAN } else { known }
+pub(super) fn indicator<T: Real>(holds: bool, a: T, b: T) -> T {
+    let known = if holds { T::of(1.0) } else { T::of(0.0) };
+    if a.is_nan() | b.is_nan() { T::nan() } else { known }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Numbers of every size and sign, many of ordinary size, and the special ones.
-    fn arguments() -> impl Iterator<Item = f64> {
-        let wide = (-7440..7090).map(|i| (f64::from(i) * 0.100_01).exp());
-        let ordinary = (0..75_000).map(|i| f64::from(i) * 0.010_000_37);
-        let near_one = (1..5000).map(|i| 1.0 + f64::from(i - 2500) * 1.37e-4);
-        wide.chain(ordinary).chain(near_one).chain([0.0, 1.0, f64::INFINITY, f64::NAN]).flat_map(|x| [x, -x])
-    }
-
-    #[track_caller]
-    fn assert_within_ulps(ours: fn(f64) -> f64, reference: fn(f64) -> f64, limit: f64, ulps: u64) {
-        for x in arguments().filter(|x| x.is_nan() || x.abs() <= limit) {
-            let (found, expected) = (ours(x), reference(x));
-            let close = found == expected || found.to_bits().abs_diff(expected.to_bits()) <= ulps;
-            assert!(
-                close || found.is_nan() && expected.is_nan(),
-                "at {x:e}: {found:e}, expected {expected:e}"
-            );
-        }
-    }
-
-    #[test]
-    fn errors_are_a_few_ulps() {
-        let all = f64::INFINITY;
-        assert_within_ulps(exp, f64::exp, all, 1);
-        assert_within_ulps(expm1, f64::exp_m1, all, 2);
-        assert_within_ulps(log, f64::ln, all, 1);
-        assert_within_ulps(log1p, f64::ln_1p, all, 2);
-        assert_within_ulps(erf, libm::erf, all, 4);
-        assert_within_ulps(erfc, libm::erfc, all, 6);
-        assert_within_ulps(tanh_slope, |x| x.cosh().powi(-2), 350.0, 6);
-        assert_within_ulps(tanh, f64::tanh, all, 4);
-        assert_within_ulps(sigmoid, |x| x.min(0.0).exp() / (1.0 + (-x.abs()).exp()), all, 4);
-        assert_within_ulps(softplus, |x| x.max(0.0) + (-x.abs()).exp().ln_1p(), all, 4);
-        assert_within_ulps(|x| sine(x, 0), f64::sin, SINE_LIMIT, 2);
-        assert_within_ulps(|x| sine(x, 1), f64::cos, SINE_LIMIT, 2);
-    }
-}
+mod tests;
