@@ -17,7 +17,8 @@
 //! | [`ad_core`] | automatic differentiation, operators, solvers and minimisers |
 //! | [`curvature`] | curvature matrices, estimators, comparisons and the Laplace approximation |
 //! | [`gp`] | Gaussian processes and Bayesian linear regression |
-//! | `io`, `plot`, `report` | with the `cli` feature: tables and weights, SVG figures, and HTML reports |
+//! | `plot`, `report` | with the `report` feature: SVG figures and HTML reports |
+//! | `io` | with the `cli` feature, which adds the program: tables and weights |
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "cli")]
@@ -27,9 +28,9 @@ pub mod cli;
 pub mod io;
 #[cfg(doctest)]
 mod manual;
-#[cfg(feature = "cli")]
+#[cfg(feature = "report")]
 pub mod plot;
-#[cfg(feature = "cli")]
+#[cfg(feature = "report")]
 pub mod report;
 
 pub use ad_core::{self, ndarray};

@@ -1,0 +1,65 @@
+"""Tensors and NumPy arrays go to Rust as doubles, and come back as they came."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any
+"""A `torch.Tensor` or a `numpy.ndarray`. A result has the kind of the arrays that it was made from."""
+
+
+def is_tensor(value: object) -> bool:
+    """Whether it is a PyTorch tensor. This never imports PyTorch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def doubles(name: str, value: Array, *ranks: int) -> NDArray[np.float64]:
+    """The entries as doubles, in an array that must have one of these numbers of axes, if any are given."""
+    if is_tensor(value):
+        value = value.detach().cpu()
+        value = (value.double() if value.is_floating_point() else value).numpy(force=True)
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        found = type(value).__name__ if array.dtype == object else array.dtype
+        raise TypeError(f"{name}: expected an array of real numbers, found {found}")
+    if ranks and array.ndim not in ranks:
+        wanted = " or ".join({1: "a vector", 2: "a matrix"}[rank] for rank in ranks)
+        raise ValueError(f"{name}: expected {wanted}, found the shape {list(array.shape)}")
+    return np.require(np.atleast_1d(array), np.float64, ["A", "C", "E"])
+
+
+@dataclass(frozen=True)
+class Like:
+    """A kind of array: NumPy's if there is no device, and otherwise PyTorch's."""
+
+    dtype: Any = np.float64
+    device: Any = None
+
+    @classmethod
+    def of(cls, value: Array) -> "Like":
+        """The kind of this array. Results for whole numbers are doubles."""
+        if is_tensor(value):
+            return cls(value.dtype if value.is_floating_point() else sys.modules["torch"].float64, value.device)
+        return cls(value.dtype) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else cls()
+
+    def beside(self, value: object) -> "Like":
+        """This precision, in the library and on the device of `value` if that is an array."""
+        name = str(self.dtype).removeprefix("torch.") if self.device is not None else np.dtype(self.dtype).name
+        if is_tensor(value):
+            return Like(getattr(sys.modules["torch"], name), Like.of(value).device)
+        return Like(np.dtype(name)) if isinstance(value, np.ndarray) else self
+
+    def __call__(self, array: NDArray[np.float64]) -> Array:
+        """An array from Rust as this kind."""
+        if self.device is None:
+            with np.errstate(over="ignore"):
+                result: Array = array.astype(self.dtype, copy=False)
+        else:
+            result = sys.modules["torch"].from_numpy(array).to(self.device, self.dtype)
+        if result.dtype.itemsize < 8 and (abs(result) == np.inf).any() and np.isfinite(array).all():
+            raise OverflowError(f"the result reaches {abs(array).max():.3g}, which {self.dtype} cannot hold")
+        return result

@@ -1,0 +1,37 @@
+//! `curvlab._native`: the libraries as the Python package calls them. That package has the types and the docstrings.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `call` | runs work without the GIL, with progress and Ctrl-C |
+//! | `convert`, `error` | arrays, options and results; exceptions |
+//! | the others | the Python module of the same name |
+#![forbid(unsafe_code)]
+
+mod call;
+mod compare;
+mod convert;
+mod error;
+mod estimate;
+mod operator;
+
+#[pyo3::pymodule(name = "_native")]
+mod native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        compare::Reference,
+        estimate::{eigenpairs, extreme_eigenvalues, lanczos, solve, spectral_density, stochastic},
+        operator::Operator,
+    };
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const version: &str = env!("CARGO_PKG_VERSION");
+
+    /// The `curvlab` program, on these words. Returns its exit code.
+    #[pyfunction]
+    fn run(py: Python, words: Vec<std::ffi::OsString>) -> u8 {
+        py.detach(|| curvlab::cli::run(words))
+    }
+}
