@@ -36,6 +36,8 @@ class KroneckerFactors(Record):
     """A, the mean of a aᵀ. A bias adds a last entry of 1 to a."""
     output: Array
     """B, the sum of (∂f/∂z)ᵀ Λ (∂f/∂z)."""
+    is_mixed: bool
+    """Whether the weight is used in several ways, as an embedding that is also the head is."""
 
 
 class Eigenpairs(Record):

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use curvlab::ad_core::operator::{self, Diagonal, LowRank};
 use curvlab::ad_core::{self, LinearOperator, linalg, validate};
-use curvlab::curvature::Curvature;
-use curvlab::curvature::structure::{BlockDiagonal, Ekfac, Kfac};
+use curvlab::curvature::structure::{
+    BlockDiagonal, Ekfac, Factor, Kfac, KroneckerFactors, KroneckerOptions, Sharing,
+};
+use curvlab::curvature::{Block, Curvature};
 use curvlab::ndarray::{Ix1, Ix2};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::call::{call, callback};
-use crate::convert::{Doubles, Object, record};
+use crate::convert::{Doubles, Named, Object, Options, fill, record};
 use crate::error::{Error, Result};
 
 pub trait Matrix: LinearOperator + Any + Send {}
@@ -41,6 +43,20 @@ fn unsuited(what: &str, types: &[&str]) -> Error {
     };
     let types: Vec<_> = types.iter().map(describe).collect();
     PyTypeError::new_err(format!("{what} needs {}", types.join(" or "))).into()
+}
+
+impl Named for Sharing {
+    const NAMES: &[(&str, Self)] = &[("expand", Self::Expand), ("reduce", Self::Reduce)];
+}
+
+fn kronecker_options(options: &mut Options) -> Result<KroneckerOptions> {
+    let default = KroneckerOptions::default();
+    let sharing = options.word("sharing")?.unwrap_or(default.sharing);
+    Ok(fill!(options => KroneckerOptions { sharing, ..default }; most_exact_outputs, widest_factor, seed))
+}
+
+fn names(blocks: Vec<&Block>) -> Vec<String> {
+    blocks.into_iter().map(|block| block.name.clone()).collect()
 }
 
 impl Operator {
@@ -138,18 +154,18 @@ impl Operator {
         call(py, "blocks", move || matrix.block_diagonal().map(Self::new))
     }
 
-    fn kfac(&self, py: Python, _options: &Bound<PyDict>) -> Result<Self> {
-        let matrix = self.curvature("kfac()")?;
-        call(py, "KFAC", move || matrix.kfac().map(Self::new))
+    fn kfac(&self, options: &Bound<PyDict>) -> Result<Self> {
+        let (matrix, chosen) = (self.curvature("kfac()")?, Options::read(options, kronecker_options)?);
+        call(options.py(), "KFAC", move || matrix.kfac_with(chosen).map(Self::new))
     }
 
-    fn ekfac(&self, py: Python, _options: &Bound<PyDict>) -> Result<Self> {
-        let matrix = self.curvature("ekfac()")?;
-        call(py, "EKFAC", move || matrix.ekfac().map(Self::new))
+    fn ekfac(&self, options: &Bound<PyDict>) -> Result<Self> {
+        let (matrix, chosen) = (self.curvature("ekfac()")?, Options::read(options, kronecker_options)?);
+        call(options.py(), "EKFAC", move || matrix.ekfac_with(chosen).map(Self::new))
     }
 
     fn inverse(&self, py: Python, damping: f64) -> Result<Self> {
-        by_type!(self, "inverse()", Kfac | Ekfac, |matrix| {
+        by_type!(self, "inverse()", Kfac | Ekfac | BlockDiagonal, |matrix| {
             call(py, "inverse", move || matrix.inverse(damping).map(Self::new))
         })
     }
@@ -159,19 +175,27 @@ impl Operator {
     }
 
     fn exact_blocks(&self) -> Result<Vec<String>> {
-        by_type!(self, "exact_blocks()", Kfac | Ekfac, |matrix| {
-            Ok(matrix.exact_blocks().iter().map(|block| block.name.clone()).collect())
-        })
+        by_type!(self, "exact_blocks()", Kfac | Ekfac, |matrix| Ok(names(matrix.exact_blocks())))
+    }
+
+    fn diagonal_blocks(&self) -> Result<Vec<String>> {
+        by_type!(self, "diagonal_blocks()", Kfac | Ekfac, |matrix| Ok(names(matrix.diagonal_blocks())))
+    }
+
+    fn is_sampled(&self) -> Result<bool> {
+        by_type!(self, "is_sampled()", Kfac | Ekfac, |matrix| Ok(matrix.is_sampled()))
     }
 
     fn factors<'py>(&self, py: Python<'py>) -> Result<Vec<(String, Object<'py>)>> {
-        by_type!(self, "factors()", Kfac, |matrix| {
-            let factors = matrix.factors().iter().map(|own| {
-                let [input, output] = [&own.input, &own.output].map(|factor| Doubles(factor.clone()));
-                Ok((own.block().name.clone(), record!(py; input: input, output: output)))
-            });
-            factors.collect()
-        })
+        let entries = |factor: &Factor| match factor {
+            Factor::Dense(matrix) => Doubles(matrix.clone().into_dyn()),
+            Factor::Diagonal(entries) => Doubles(entries.clone().into_dyn()),
+        };
+        let named = |own: &KroneckerFactors| {
+            let fields = record!(py; input: entries(&own.input), output: entries(&own.output), is_mixed: own.is_mixed());
+            Ok((own.block().name.clone(), fields))
+        };
+        by_type!(self, "factors()", Kfac, |matrix| matrix.factors().iter().map(named).collect())
     }
 
     fn blocks(&self) -> Result<Vec<(String, Doubles<Ix2>)>> {
