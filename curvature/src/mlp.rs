@@ -1,6 +1,5 @@
 //! The multilayer perceptron.
 
-use std::f64::consts::FRAC_1_SQRT_2;
 use std::fmt;
 use std::str::FromStr;
 
@@ -8,7 +7,7 @@ use ad_core::ndarray::{Array1, s};
 use ad_core::random::{Rng, normal};
 use ad_core::{Error, Layout, Result, Var, scope, validate};
 
-use crate::Model;
+use crate::{Model, nn};
 
 /// The function between a perceptron's layers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +35,7 @@ impl Activation {
             Self::Relu => x.relu(),
             Self::Sigmoid => x.sigmoid(),
             Self::Softplus => x.softplus(),
-            Self::Gelu => 0.5 * x * (-FRAC_1_SQRT_2 * x).erfc(),
+            Self::Gelu => nn::gelu(x),
         }
     }
 }

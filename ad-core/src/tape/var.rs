@@ -49,6 +49,12 @@ impl Var {
         Self::POISON
     }
 
+    /// Makes the trace fail with an [`Error::Shape`] at the caller's line, for an operation of your own.
+    #[track_caller]
+    pub fn refuse(operation: &'static str, detail: String) -> Self {
+        shape_error(operation, detail)
+    }
+
     /// The node behind this handle, if it is on the current tape.
     pub(crate) fn node(self) -> Option<Node> {
         with(|tape| (tape.stamp == self.stamp).then(|| tape.graph[self.id].clone()))?

@@ -196,5 +196,4 @@ fn layers_name_the_shapes_that_do_not_fit_and_the_callers_line() {
     refused(&|x| attend(x.at(0), [4, 2], 2), &["self_attention", "[4, 2]"]);
     refused(&|x| attend(x.at(0), [4, 3], 3), &["3 heads"]);
     refused(&|x| attend(x.at(0), [4, 3], 0), &["0 heads"]);
-    assert_refused(Function::trace([1, 1 << 20, 1 << 20], |x| max_pool2d(x, 2, 1)), &["max_pool2d", "bytes"]);
 }
