@@ -17,6 +17,7 @@
 //! | [`ad_core`] | automatic differentiation, operators, solvers and minimisers |
 //! | [`curvature`] | curvature matrices, estimators, comparisons and the Laplace approximation |
 //! | [`gp`] | Gaussian processes and Bayesian linear regression |
+//! | [`import`] | exported PyTorch programs as models |
 //! | `plot`, `report` | with the `report` feature: SVG figures and HTML reports |
 //! | `io` | with the `cli` feature, which adds the program: tables and weights |
 #![forbid(unsafe_code)]
@@ -35,4 +36,5 @@ pub mod report;
 
 pub use ad_core::{self, ndarray};
 pub use curvature;
+pub use curvlab_import as import;
 pub use gp;
