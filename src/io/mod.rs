@@ -44,6 +44,7 @@ pub(crate) use error::{listed, quoted};
 pub use output::{Saved, save, save_report};
 pub use standardize::Standardizer;
 pub use table::{Column, DecimalMark, Format, Header, Meaning, Table};
+pub(crate) use tensors::read_arrays;
 pub use weights::Weights;
 
 /// The largest file that is read: 2 GiB.

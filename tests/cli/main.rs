@@ -3,6 +3,7 @@
 
 mod dates;
 mod encoding;
+mod exported;
 mod formats;
 mod gp;
 mod mutation;

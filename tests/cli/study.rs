@@ -13,16 +13,16 @@ use serde_json::{Value, json};
 
 use crate::program::{Scratch, number};
 
-fn norm(matrix: &ArrayRef2<f64>) -> f64 {
+pub fn norm(matrix: &ArrayRef2<f64>) -> f64 {
     matrix.pow2().sum().sqrt()
 }
 
-fn checkpoints(scratch: &Scratch) -> Vec<Value> {
+pub fn checkpoints(scratch: &Scratch) -> Vec<Value> {
     scratch.json("curvlab-out/report.json")["checkpoints"].as_array().unwrap().clone()
 }
 
-/// A scratch folder that holds the files which `pytorch/make_fixtures.py` made.
-fn with_pytorch_files() -> Scratch {
+/// A scratch folder that holds the files which the scripts in `pytorch` made.
+pub fn with_pytorch_files() -> Scratch {
     let scratch = Scratch::new();
     for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/pytorch")).unwrap() {
         let entry = entry.unwrap();
@@ -39,18 +39,24 @@ fn matrices_agree_with_pytorch() {
     for case in scratch.json("cases.json").as_array().unwrap() {
         let (name, arguments) = (case["name"].as_str().unwrap(), case["arguments"].as_str().unwrap());
         scratch.run(&format!("study data.csv --weights {name}.safetensors --save-matrices {arguments}"));
-        let expected: Array3<f64> = read_npy(scratch.path(&format!("{name}.npy"))).unwrap();
-        let [hessian, ggn] = [0, 1].map(|index| expected.index_axis(Axis(0), index));
-        for (file, expected) in [("hessian", hessian), ("ggn", ggn)] {
-            let found: Array2<f64> = read_npy(scratch.path(&format!("curvlab-out/{file}.npy"))).unwrap();
-            let error = norm(&(found - expected)) / norm(&expected);
-            assert!(error < 1e-12, "{name}, {file}: {error:e}");
-        }
-        let [checkpoint] = &checkpoints(&scratch)[..] else { panic!("expected one checkpoint") };
-        assert_relative_eq!(number(&checkpoint["loss"]), number(&case["loss"]), max_relative = 1e-12);
-        let gap = number(&checkpoint["errors"]["ggn"]["relative_frobenius"]);
-        assert_relative_eq!(gap, norm(&(&hessian - &ggn)) / norm(&hessian), max_relative = 1e-12);
+        assert_agrees(&scratch, case);
     }
+}
+
+/// Compares the last run with the loss and the matrices that PyTorch saved for this case.
+pub fn assert_agrees(scratch: &Scratch, case: &Value) {
+    let name = case["name"].as_str().unwrap();
+    let expected: Array3<f64> = read_npy(scratch.path(&format!("{name}.npy"))).unwrap();
+    let [hessian, ggn] = [0, 1].map(|index| expected.index_axis(Axis(0), index));
+    for (file, expected) in [("hessian", hessian), ("ggn", ggn)] {
+        let found: Array2<f64> = read_npy(scratch.path(&format!("curvlab-out/{file}.npy"))).unwrap();
+        let error = norm(&(found - expected)) / norm(&expected);
+        assert!(error < 1e-12, "{name}, {file}: {error:e}");
+    }
+    let [checkpoint] = &checkpoints(scratch)[..] else { panic!("expected one checkpoint") };
+    assert_relative_eq!(number(&checkpoint["loss"]), number(&case["loss"]), max_relative = 1e-12);
+    let gap = number(&checkpoint["errors"]["ggn"]["relative_frobenius"]);
+    assert_relative_eq!(gap, norm(&(&hessian - &ggn)) / norm(&hessian), max_relative = 1e-12);
 }
 
 #[test]

@@ -8,8 +8,10 @@ use ad_core::random::{normal, seeded};
 use clap::ValueEnum;
 
 use super::Arguments;
+use super::subject::Source;
 use crate::cli::Result;
-use crate::io::{Column, Encoding, Table, Targets, Weights, listed, quoted};
+use crate::cli::columns::{Columns, describe};
+use crate::io::{Column, Encoding, Table, Targets, listed, quoted};
 
 /// Up to this many distinct whole numbers may be classes as well as measurements.
 const FEW_VALUES: usize = 20;
@@ -35,28 +37,51 @@ pub(super) struct Data {
     pub targets: Array2<f64>,
 }
 
+/// The table that was given or else the built-in one, and the choice of its columns.
+pub(super) fn table(arguments: &Arguments) -> Result<(Table, Columns)> {
+    let mut columns = arguments.columns.clone();
+    let table = match &arguments.data {
+        Some(path) if super::samples::is_tensors(path) => {
+            return Err("a .safetensors file of data needs --model; a state dict goes after --weights".into());
+        }
+        Some(path) => columns.read(path)?,
+        None if !columns.target.is_empty() => {
+            return Err("--target needs a table: curvlab study DATA.csv".into());
+        }
+        None => {
+            columns.target = vec!["y".into()];
+            built_in(arguments.loss)?
+        }
+    };
+    Ok((table, columns))
+}
+
+/// Fails unless the table gives as many inputs as a saved network takes.
+pub(super) fn check_inputs(table: &Table, encoding: &Encoding, inputs: usize) -> Result<()> {
+    let (file, names) = (table.path().display(), encoding.input_names());
+    if names.len() == inputs {
+        return Ok(());
+    }
+    let (found, names) = (names.len(), listed(names));
+    let remedy = if found > inputs { "; leave out the others with --ignore" } else { "" };
+    Err(format!("the network takes {inputs} inputs, but {file} gives {found} ({names}){remedy}").into())
+}
+
 impl Data {
-    pub fn load(arguments: &Arguments, weights: Option<&Weights>) -> Result<Self> {
-        let mut columns = arguments.columns.clone();
-        let table = match &arguments.data {
-            Some(path) => columns.read(path)?,
-            None if !columns.target.is_empty() => {
-                return Err("--target needs a table: curvlab study DATA.csv".into());
-            }
-            None => {
-                columns.target = vec!["y".into()];
-                built_in(arguments.loss)?
-            }
-        };
+    /// `saved` and `outputs` are those of a saved network.
+    pub fn encode(
+        table: Table,
+        columns: &Columns,
+        loss: Option<LossName>,
+        saved: Option<&Encoding>,
+        outputs: Option<usize>,
+    ) -> Result<Self> {
         let targets = columns.targets(&table)?;
-        let encoding = match weights.and_then(|weights| weights.encoding.as_ref()) {
+        let encoding = match saved {
             Some(saved) => columns.adopt(&table, saved)?,
-            None => {
-                let outputs = weights.and_then(|weights| weights.widths().pop());
-                columns.learn(&table, target_kind(arguments.loss, &targets, outputs)?)?
-            }
+            None => columns.learn(&table, target_kind(loss, &targets, outputs)?)?,
         };
-        let loss = arguments.loss.unwrap_or(match encoding.classes() {
+        let loss = loss.unwrap_or(match encoding.classes() {
             None => LossName::Mse,
             Some([_, _]) => LossName::Logistic,
             Some(_) => LossName::Softmax,
@@ -89,6 +114,27 @@ impl Data {
     /// The number of outputs that a network needs.
     pub fn outputs(&self) -> usize {
         self.softmax_classes().unwrap_or(self.targets.ncols())
+    }
+
+    /// Fails unless a saved network has that many.
+    pub fn check_outputs(&self, outputs: usize) -> Result<()> {
+        let (loss, names, needed) = (self.loss, listed(self.encoding.target_names()), self.outputs());
+        match outputs == needed {
+            true => Ok(()),
+            false => {
+                Err(format!("the network has {outputs} outputs, but --loss {loss} on {names} needs {needed}")
+                    .into())
+            }
+        }
+    }
+
+    /// Also prints what was assumed in reading the table.
+    pub fn source(&self) -> Source {
+        Source {
+            file: self.table.path().display().to_string(),
+            targets: self.encoding.target_names(),
+            description: describe(&self.table, &self.encoding),
+        }
     }
 }
 

@@ -1,7 +1,10 @@
-//! `curvlab study`: how far each approximation is from a perceptron's exact Hessian.
+//! `curvlab study`: how far each approximation is from a network's exact Hessian.
 
 mod data;
-mod network;
+mod exported;
+mod perceptron;
+mod samples;
+mod subject;
 
 use std::path::PathBuf;
 
@@ -10,22 +13,23 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use curvature::compare::Metric;
 use curvature::study::{Approximation, Checkpoint, Progress, Study, StudyResults, Training};
 use curvature::{Activation, Curvature, Point};
-use data::{Data, LossName};
-use network::{Hidden, Network};
+use data::LossName;
+use exported::ClassPlace;
+use perceptron::Hidden;
 use serde_json::json;
+use subject::Subject;
 
-use super::columns::{self, Columns};
+use super::columns::Columns;
 use super::{Result, results, terminal};
+use crate::io::listed;
 use crate::io::output::Contents;
-use crate::io::{Weights, listed};
 use crate::plot::{OUTPUT_FOLDER, significant};
 use crate::report;
 
 const TABLE_TITLE: &str = "The loss, and each approximation's error ‖H − A‖ / ‖H‖ in the Frobenius norm:";
 const WEIGHTS: &str = "weights.safetensors";
 const PARAMS: &str = "params.npy";
-const INPUTS: &str = "inputs.npy";
-const TARGETS: &str = "targets.npy";
+const ARRAYS: [&str; 2] = ["inputs.npy", "targets.npy"];
 
 type Matrix = fn(&Point) -> Curvature;
 const MATRICES: [(&str, Matrix); 2] = [("hessian.npy", Point::hessian), ("ggn.npy", Point::ggn)];
@@ -47,8 +51,9 @@ fn metric_parser() -> impl TypedValueParser<Value = Metric> {
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A table with one row for each sample [default: built-in data]
-    #[arg(value_name = "DATA.csv")]
+    /// A table with one row for each sample, or for --model a .safetensors file of inputs and targets
+    /// [default: built-in data]
+    #[arg(value_name = "DATA")]
     data: Option<PathBuf>,
     #[command(flatten)]
     columns: Columns,
@@ -79,6 +84,17 @@ pub(super) struct Arguments {
     /// Studies this state dict of a chain of PyTorch's Linear layers, with no training or standardising
     #[arg(long, value_name = "NET.safetensors", conflicts_with_all = ["epochs", "learning_rate", "checkpoints"])]
     weights: Option<PathBuf>,
+    /// Studies any module that torch.export.save wrote, as it is
+    #[arg(long, value_name = "NET.pt2")]
+    #[arg(conflicts_with_all = ["weights", "hidden", "activation", "epochs", "learning_rate", "checkpoints"])]
+    model: Option<PathBuf>,
+    /// The model's parameters or modules to study, separated by commas; * stands for any text [default: those that
+    /// require a gradient]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "model")]
+    params: Vec<String>,
+    /// Where the classes are in one row's outputs [default: from the targets' shape]
+    #[arg(long, requires = "model")]
+    class_axis: Option<ClassPlace>,
     /// The approximations to measure, separated by commas [default: all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     approximations: Option<Vec<Approximation>>,
@@ -98,66 +114,60 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<()> {
-    let trains = arguments.weights.is_none();
-    if !trains && (arguments.activation.is_none() || arguments.loss.is_none()) {
-        return Err("--weights needs --activation and --loss, which a state dict does not record".into());
-    }
-    let mut names = Vec::from_iter(trains.then_some(WEIGHTS));
+    let inputs = [&arguments.data, &arguments.weights, &arguments.model].map(Option::as_deref);
+    let mut names = Vec::from_iter(matches!(inputs, [_, None, None]).then_some(WEIGHTS));
     if arguments.save_matrices {
-        names.extend(MATRICES.map(|(name, _)| name).into_iter().chain([PARAMS, INPUTS, TARGETS]));
+        names.extend(MATRICES.map(|(name, _)| name).into_iter().chain([PARAMS]).chain(ARRAYS));
     }
-    let folder =
-        results::prepare(&arguments.out, &names, &[arguments.data.as_deref(), arguments.weights.as_deref()])?;
-
-    let weights = arguments.weights.as_ref().map(Weights::read).transpose()?;
-    let data = Data::load(arguments, weights.as_ref())?;
-    let network = match &weights {
-        Some(weights) => Network::saved(arguments, &data, weights)?,
-        None => Network::untrained(arguments, &data)?,
+    let folder = results::prepare(&arguments.out, &names, &inputs)?;
+    let mut subject = match inputs {
+        [_, Some(weights), _] => perceptron::saved(arguments, weights)?,
+        [_, _, Some(model)] => exported::subject(arguments, model)?,
+        _ => perceptron::untrained(arguments)?,
     };
-    let dim = network.params.len();
+    subject.problem = subject.problem.weight_decay(arguments.weight_decay)?;
+    let dim = subject.params.len();
     if arguments.save_matrices {
         let what = format!("a dense matrix for {dim} parameters");
-        validate::fits(&what, &[dim, dim], "leave out --save-matrices, or use a smaller network")?;
+        validate::fits(&what, &[dim, dim], "leave out --save-matrices, or study fewer")?;
     }
-    let description = columns::describe(&data.table, &data.encoding);
+    let Subject { data, loss, network: (network, _), .. } = &subject;
     let settings = [
-        ("Data", format!("{}, {} rows", data.table.path().display(), data.table.rows())),
-        ("Target", format!("{}, with the {} loss", listed(data.encoding.target_names()), data.loss)),
+        ("Data", format!("{}, {} rows", data.file, subject.problem.rows())),
+        ("Target", format!("{}, with the {loss} loss", listed(&data.targets))),
         ("Network", format!("{network}, {dim} parameters")),
     ];
     settings.iter().for_each(|(label, text)| terminal::say(format_args!("{label}: {text}")));
-    network.notes.iter().for_each(terminal::note);
 
-    let measured = measure(arguments, &network)?;
+    let measured = measure(arguments, &subject)?;
     terminal::say(format_args!("\n{TABLE_TITLE}\n{}\n", report::checkpoint_table(&measured)));
 
     let mut report = report::study_json(&measured)?;
-    report["data"] = description;
-    report["network"] = network.describe();
-    report["network"]["loss"] = json!(data.loss.to_string());
+    report["data"] = subject.data.description;
+    report["network"] = subject.network.1;
+    report["network"]["loss"] = json!(subject.loss.to_string());
     let pages = report::study_report(&measured, &results::provenance(settings))?;
     let mut files = Vec::new();
-    if let Some(mut weights) = network.trained(&measured.params)? {
-        weights.encoding = Some(data.encoding);
-        files.push((WEIGHTS, Contents::Bytes(weights.to_bytes()?)));
+    if let Some(save) = subject.save {
+        files.push((WEIGHTS, Contents::Bytes(save(&measured.params)?.to_bytes()?)));
     }
     if arguments.save_matrices {
         for (name, matrix) in MATRICES {
-            let point = network.problem.at(&measured.params)?;
+            let point = subject.problem.at(&measured.params)?;
             files.push((name, Contents::Array(Box::new(move || Ok(matrix(&point).to_dense()?.into_dyn())))));
         }
-        let arrays = [(PARAMS, measured.params.into_dyn())].into_iter().chain(network.arrays);
+        let data = ARRAYS.into_iter().zip(subject.arrays.into_iter().flatten());
+        let arrays = [(PARAMS, measured.params.into_dyn())].into_iter().chain(data);
         files.extend(arrays.map(|(name, array)| (name, Contents::Array(Box::new(|| Ok(array))))));
     }
     results::write(&folder, report, pages, files)
 }
 
-fn measure(arguments: &Arguments, network: &Network) -> Result<StudyResults> {
+fn measure(arguments: &Arguments, subject: &Subject) -> Result<StudyResults> {
     let &Arguments { epochs, learning_rate, checkpoints, dense_limit, seed, .. } = arguments;
     let training = Training { epochs, learning_rate, checkpoints, ..Training::default() };
     let study = Study {
-        training: arguments.weights.is_none().then_some(training),
+        training: subject.save.is_some().then_some(training),
         approximations: arguments.approximations.clone(),
         metrics: arguments.metrics.clone(),
         dense_limit,
@@ -165,7 +175,7 @@ fn measure(arguments: &Arguments, network: &Network) -> Result<StudyResults> {
         ..Study::default()
     };
     let bar = terminal::progress_bar();
-    Ok(study.run_with(&network.problem, &network.params, |progress| match progress {
+    Ok(study.run_with(&subject.problem, &subject.params, |progress| match progress {
         Progress::Trained { epoch, epochs, loss } => {
             bar.set_length(epochs as u64);
             bar.set_position(epoch as u64);
