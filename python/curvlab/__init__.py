@@ -1,4 +1,17 @@
-"""Measure curvature: the exact Hessian of any PyTorch model, its approximations, and the error of each."""
+"""Measure curvature: the exact Hessian of any PyTorch model, its approximations, and the error of each.
+
+    here = curvlab.Problem(model, torch.nn.CrossEntropyLoss(), loader).at()
+    print(curvlab.compare(here.hessian(), here.ggn().kfac()))
+
+| For | Use |
+| --- | --- |
+| A model, its loss and its data | `Problem`, `Point` |
+| Matrices, with KFAC and EKFAC | `Operator` |
+| Traces, diagonals and norms | `hutchinson_trace`, `xtrace`, `hutchinson_hessian_diag`, `xdiag`, `frobenius_norm` |
+| Spectra and solves | `lanczos`, `spectral_density`, `log_determinant`, `conjugate_gradient`, `minres` |
+| The error of an approximation, and its cause | `compare`, `Reference`, `attribute`, `study` |
+| Posteriors and evidence | `Laplace` |
+"""
 
 from . import _native
 from ._arrays import Array
@@ -38,7 +51,9 @@ from ._estimate import (
     xdiag,
     xtrace,
 )
+from ._laplace import Divergence, Hyperparameters, Laplace, Predictive
 from ._operator import Eigenpairs, KroneckerFactors, KroneckerOptions, Matrix, Operator
+from ._problem import GgnFactors, Point, Problem
 from ._progress import Progress, progress
 
 __version__: str = _native.version
@@ -49,12 +64,16 @@ __all__ = [
     "Budget",
     "CompareOptions",
     "Comparison",
+    "Divergence",
     "Eigenpairs",
     "Estimate",
     "Extremes",
+    "GgnFactors",
+    "Hyperparameters",
     "KroneckerFactors",
     "KroneckerOptions",
     "LanczosOptions",
+    "Laplace",
     "Matrix",
     "Measurement",
     "Metric",
@@ -62,6 +81,9 @@ __all__ = [
     "NewtonStep",
     "Operator",
     "Pair",
+    "Point",
+    "Predictive",
+    "Problem",
     "Progress",
     "QuadratureOptions",
     "Reference",

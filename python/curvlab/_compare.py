@@ -78,7 +78,7 @@ class NewtonStep(Record):
 
     relative_error: Measurement
     angle_degrees: Measurement
-    damping: float
+    damping: Measurement
 
 
 class Comparison(Record):
@@ -109,8 +109,9 @@ class Attribution(Record):
     frobenius: Measurement
     share: Measurement
     """⟨T, A⟩ / ‖A‖²_F, which may be negative. The shares of terms that sum to A sum to one, also when estimated."""
-    least_eigenvalue: Measurement
-    greatest_eigenvalue: Measurement
+    least_eigenvalue: Measurement | None = None
+    """Where `attribute` estimates, only the largest few terms get their eigenvalues."""
+    greatest_eigenvalue: Measurement | None = None
     products: int
 
 

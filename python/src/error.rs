@@ -2,9 +2,10 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use curvlab::ad_core;
+use curvlab::{ad_core, import};
 use pyo3::exceptions::{
-    PyFloatingPointError, PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyValueError,
+    PyFloatingPointError, PyKeyboardInterrupt, PyMemoryError, PyNotImplementedError, PyOSError,
+    PyRuntimeError, PyValueError,
 };
 use pyo3::prelude::*;
 
@@ -50,6 +51,20 @@ impl From<ad_core::Error> for Error {
 impl From<curvlab::io::Error> for Error {
     fn from(error: curvlab::io::Error) -> Self {
         Self(PyOSError::new_err(error.to_string()))
+    }
+}
+
+impl From<import::Error> for Error {
+    fn from(error: import::Error) -> Self {
+        match error {
+            import::Error::Engine(error) => error.into(),
+            // Its own advice is to decompose the program, which the package has tried.
+            import::Error::Unsupported(lines) => Self(PyNotImplementedError::new_err(format!(
+                "these operations cannot be imported; write them with other operators:\n  {}",
+                lines.join("\n  ")
+            ))),
+            _ => Self(PyValueError::new_err(error.to_string())),
+        }
     }
 }
 

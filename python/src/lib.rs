@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `call` | runs work without the GIL, with progress and Ctrl-C |
 //! | `convert`, `error` | arrays, options and results; exceptions |
+//! | `program` | exported modules and losses |
 //! | the others | the Python module of the same name |
 #![forbid(unsafe_code)]
 
@@ -12,7 +13,10 @@ mod compare;
 mod convert;
 mod error;
 mod estimate;
+mod laplace;
 mod operator;
+mod problem;
+mod program;
 
 #[pyo3::pymodule(name = "_native")]
 mod native {
@@ -22,7 +26,10 @@ mod native {
     use crate::{
         compare::Reference,
         estimate::{eigenpairs, extreme_eigenvalues, lanczos, solve, spectral_density, stochastic},
+        laplace::Laplace,
         operator::Operator,
+        problem::Problem,
+        program::{Loss, Program, operators},
     };
 
     #[pymodule_export]
