@@ -27,6 +27,7 @@
 //! | Blocks, KFAC and EKFAC | [`structure`] |
 //! | Traces, diagonals and spectra from products | [`estimate`] |
 //! | The error of an approximation | [`mod@compare`], and [`study`] for all of them along training |
+//! | Which training rows move a test row | [`influence`] |
 //! | Posteriors and evidence | [`laplace`] |
 // Not `forbid`, which ndarray's `s!` macro conflicts with.
 #![deny(unsafe_code)]
@@ -34,6 +35,7 @@
 pub mod compare;
 mod data;
 pub mod estimate;
+pub mod influence;
 mod jacobian;
 mod kind;
 pub mod laplace;

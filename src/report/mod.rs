@@ -8,4 +8,4 @@ mod study;
 
 pub use gp::{GpCurve, GpResults, Observations, gp_report};
 pub use page::Provenance;
-pub use study::{checkpoint_table, study_json, study_report};
+pub use study::{checkpoint_table, left_out_note, study_json, study_report};

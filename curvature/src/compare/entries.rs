@@ -35,7 +35,7 @@ pub(super) fn probe(
 
 /// What the rows of an array are.
 #[derive(Clone, Copy)]
-pub(super) enum Rows {
+pub(crate) enum Rows {
     /// Those of the matrix.
     Dense,
     /// Its products with the shared probes.
@@ -43,6 +43,14 @@ pub(super) enum Rows {
 }
 
 impl Rows {
+    /// A statistic over the rows, which is exact if they are all the matrix's.
+    pub fn measured(self, mean: Mean) -> Measurement {
+        match self {
+            Self::Dense => Measurement::exact(mean.value),
+            Self::Probed => Measurement::sampled(mean),
+        }
+    }
+
     /// ‖A‖_F.
     pub fn norm(self, a: &ArrayRef2<f64>) -> Measurement {
         match self {
@@ -67,11 +75,7 @@ impl Rows {
     /// ⟨T, A⟩ / ‖A‖²_F.
     pub fn share(self, t: &ArrayRef2<f64>, a: &ArrayRef2<f64>) -> Measurement {
         let unit = unit(a);
-        let ratio = Mean::ratio(&row_dots(t, a, unit), &row_dots(a, a, unit));
-        match self {
-            Self::Dense => Measurement::exact(ratio.value),
-            Self::Probed => Measurement::sampled(ratio),
-        }
+        self.measured(Mean::ratio(&row_dots(t, a, unit), &row_dots(a, a, unit)))
     }
 }
 

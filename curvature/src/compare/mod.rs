@@ -22,6 +22,7 @@ mod reference;
 mod results;
 mod spectrum;
 
+pub(crate) use entries::Rows;
 pub use options::{CompareOptions, Method, Metric};
 pub use reference::{Reference, compare};
 pub use results::{

@@ -54,7 +54,7 @@ impl Default for Method {
 impl Method {
     /// Whether an exact step may take these operations and dense matrices of `dim` rows, when an estimate would
     /// take `estimate_flops`.
-    pub(super) fn allows(self, dim: usize, exact_flops: f64, estimate_flops: f64) -> bool {
+    pub(crate) fn allows(self, dim: usize, exact_flops: f64, estimate_flops: f64) -> bool {
         match self {
             Self::Affordable { bytes, flops } => {
                 32.0 * (dim as f64).powi(2) <= bytes as f64 && exact_flops <= flops.max(estimate_flops)
@@ -117,7 +117,7 @@ impl CompareOptions {
         self.wants(Metric::BlockFrobenius) || self.wants(Metric::BlockSpectral)
     }
 
-    pub(super) fn validate(&self, dim: usize) -> Result<()> {
+    pub(crate) fn validate(&self, dim: usize) -> Result<()> {
         if dim == 0 {
             return Err(Error::invalid("reference", "has no rows"));
         }

@@ -5,11 +5,11 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use ad_core::linalg::{symmetric_eigenvalues, symmetrize};
-use ad_core::ndarray::{Array1, Array2, s};
+use ad_core::ndarray::{Array1, Array2, Axis, s};
 use ad_core::operator::difference;
 use ad_core::{LinearOperator, validate};
 
-use super::entries::{DiagonalSamples, Rows, probe, relative_diagonal};
+use super::entries::{DiagonalSamples, Rows, probe, probes, relative_diagonal};
 use super::matrix::{Matrix, cached};
 use super::newton::{Step, default_damping};
 use super::spectrum::{self, EIGENVALUE_CUBES, Top};
@@ -18,6 +18,7 @@ use super::{
     NegativeCurvature, Pair,
 };
 use crate::Result;
+use crate::estimate::statistics::Mean;
 
 /// The relative Frobenius, spectral and diagonal error of an approximation. [`Reference`] offers more.
 pub fn compare(reference: &dyn LinearOperator, approximation: &dyn LinearOperator) -> Result<Comparison> {
@@ -157,6 +158,14 @@ impl<'a> Reference<'a> {
 
     /// Measures an approximation B against A.
     pub fn compare(&self, approximation: &dyn LinearOperator) -> Result<Comparison> {
+        Ok(self.compare_keeping(approximation)?.0)
+    }
+
+    /// The comparison, and B in the form that it was compared in: dense, or its products with the shared probes.
+    pub(crate) fn compare_keeping(
+        &self,
+        approximation: &dyn LinearOperator,
+    ) -> Result<(Comparison, Array2<f64>)> {
         let (before, options) = (self.products(), &self.options);
         let other = self.other("approximation", approximation)?;
         let gap = self.gap(&other, 0)?;
@@ -171,16 +180,15 @@ impl<'a> Reference<'a> {
         let blocks = options.wants_blocks().then(|| self.blocks(&other, &gap));
         let (frobenius, relative_frobenius) =
             (gap.rows.norm(&gap.error), gap.rows.relative_norm(&gap.error, gap.reference));
-        drop(gap);
+        let Gap { error, reference, .. } = gap;
+        let probed = other.dense.is_none().then(move || error + reference);
 
-        let top = wanted(Metric::TopEigenpairs).map(|()| {
-            cached(&self.top, || Top::of(&self.matrix, options))?.against(Top::of(&other, options)?)
-        });
+        let top = wanted(Metric::TopEigenpairs).map(|()| self.top()?.against(Top::of(&other, options)?));
         let newton_step = wanted(Metric::NewtonStep).map(|()| -> Result<_> {
             let step = self.step()?;
             Ok(step.against(&Step::of(&other, step.damping, options)?))
         });
-        Ok(Comparison {
+        let comparison = Comparison {
             relative_frobenius,
             frobenius,
             relative_spectral: spectral.transpose()?,
@@ -190,7 +198,36 @@ impl<'a> Reference<'a> {
             negative_curvature: negative_curvature.transpose()?,
             newton_step: newton_step.transpose()?,
             products: self.products() - before + other.products(),
-        })
+        };
+        Ok((comparison, other.dense.or(probed).unwrap_or_default()))
+    }
+
+    /// A in that form.
+    pub(crate) fn image(&self) -> Result<&Array2<f64>> {
+        self.dense().map_or_else(|| self.probed(0), Ok)
+    }
+
+    /// The trace of a matrix in A's form.
+    pub(crate) fn trace_of(&self, image: &Array2<f64>) -> Result<Measurement> {
+        if self.dense().is_some() {
+            return Ok(Measurement::exact(image.diag().sum()));
+        }
+        Ok(Measurement::sampled(Mean::of(&(probes(image.ncols(), &self.options)? * image).sum_axis(Axis(1)))))
+    }
+
+    /// ‖A − B‖_F / ‖A‖_F alone.
+    pub(crate) fn relative_frobenius(&self, approximation: &dyn LinearOperator) -> Result<Measurement> {
+        let gap = self.gap(&self.other("approximation", approximation)?, 0)?;
+        Ok(gap.rows.relative_norm(&gap.error, gap.reference))
+    }
+
+    /// A's [`top_k`](CompareOptions::top_k) greatest eigenvalues, in descending order.
+    pub fn top_eigenvalues(&self) -> Result<&[Measurement]> {
+        Ok(&self.top()?.values)
+    }
+
+    fn top(&self) -> Result<&Top> {
+        cached(&self.top, || Top::of(&self.matrix, &self.options))
     }
 
     /// Measures one term T of A, such as the part of the residual that one layer causes.
@@ -202,7 +239,13 @@ impl<'a> Reference<'a> {
         drop(part);
         let Extremes { least, greatest } = spectrum::extremes(&term, &self.options)?;
         let products = self.products() - before + term.products();
-        Ok(Attribution { frobenius, share, least_eigenvalue: least, greatest_eigenvalue: greatest, products })
+        Ok(Attribution {
+            frobenius,
+            share,
+            least_eigenvalue: least.if_converged(),
+            greatest_eigenvalue: greatest.if_converged(),
+            products,
+        })
     }
 
     /// The other side of a comparison, which is worth making dense only if A is.

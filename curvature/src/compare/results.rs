@@ -36,6 +36,11 @@ impl Measurement {
         self.converged && self.standard_error.is_none() && self.residual.is_none()
     }
 
+    /// The figure, unless it has not converged.
+    pub fn if_converged(self) -> Option<Self> {
+        self.converged.then_some(self)
+    }
+
     pub(crate) fn sampled(Mean { value, error }: Mean) -> Self {
         Self { standard_error: Some(error), ..Self::exact(value) }
     }
@@ -107,6 +112,23 @@ pub struct Comparison {
     /// The matrix-free products that this comparison took with either matrix. Those that the reference keeps
     /// count only in the first comparison that needs them.
     pub products: usize,
+}
+
+impl Comparison {
+    /// One with no further metric.
+    pub(crate) fn of_norms(relative_frobenius: Measurement, frobenius: Measurement) -> Self {
+        Self {
+            relative_frobenius,
+            frobenius,
+            relative_spectral: None,
+            relative_diagonal: None,
+            blocks: None,
+            top_eigenpairs: None,
+            negative_curvature: None,
+            newton_step: None,
+            products: 0,
+        }
+    }
 }
 
 /// The same figure for both matrices.
@@ -184,10 +206,12 @@ pub struct Attribution {
     pub frobenius: Measurement,
     /// ⟨T, A⟩ / ‖A‖²_F, which may be negative. The shares of terms that sum to A sum to one, also when estimated.
     pub share: Measurement,
-    /// T's least eigenvalue.
-    pub least_eigenvalue: Measurement,
-    /// T's greatest eigenvalue.
-    pub greatest_eigenvalue: Measurement,
+    /// T's least eigenvalue, if it was sought and found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub least_eigenvalue: Option<Measurement>,
+    /// T's greatest eigenvalue, likewise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub greatest_eigenvalue: Option<Measurement>,
     /// The matrix-free products that this took, counted as in [`Comparison::products`].
     pub products: usize,
 }

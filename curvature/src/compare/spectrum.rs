@@ -16,6 +16,7 @@ use super::matrix::Matrix;
 use super::{CompareOptions, Extremes, Measurement, NegativeCurvature, Pair, TopEigenpairs};
 use crate::Result;
 use crate::estimate::iteration::{Start, Wanted, is_settled, iterate};
+use crate::estimate::recurrence::{MOST_ROWS_FOR_A_BASIS, extreme_values};
 use crate::estimate::statistics::{Mean, quotient, unit};
 use crate::estimate::{Eigenpairs, End, LanczosOptions, QuadratureOptions, lanczos, spectral_density};
 
@@ -47,6 +48,10 @@ fn iterated_ends(pairs: &Eigenpairs, limits: LanczosOptions) -> Extremes {
 }
 
 pub(super) fn extremes(matrix: &Matrix, options: &CompareOptions) -> Result<Extremes> {
+    if matrix.dim() > MOST_ROWS_FOR_A_BASIS && matrix.descent.is_none() {
+        let values = extreme_values(matrix, options.lanczos, &mut seeded(options.seed))?;
+        return Ok(iterated_ends(&values, options.lanczos));
+    }
     let guess = matrix.descent.as_ref().map(|guess| guess.view().insert_axis(Axis(1)));
     let start = guess.as_ref().map_or(Start::Random(1), |guess| Start::Near(guess));
     let search = |limits| iterate(matrix, Wanted::BothEnds, start, limits, &mut seeded(options.seed));
@@ -124,7 +129,7 @@ pub(super) fn iterated_norm(
 
 /// The greatest eigenvalues, with their eigenvectors in columns.
 pub(super) struct Top {
-    values: Vec<Measurement>,
+    pub values: Vec<Measurement>,
     vectors: Array2<f64>,
 }
 

@@ -3,7 +3,7 @@
 use ad_core::linalg::{add_product, matmul, norm, qr};
 use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Zip, aview1};
 use ad_core::random::Rng;
-use ad_core::{LinearOperator, Watch, validate};
+use ad_core::{LinearOperator, Task, validate};
 
 use super::probes::{batch_rows, products};
 use super::result::{Entries, judge};
@@ -105,10 +105,11 @@ fn average<T: Entries>(
     average: &mut dyn Average<T>,
 ) -> Result<Estimate<T>> {
     let (budget, dim, mut used) = (budget.require(1)?, operator.dim(), 0);
+    let task = Task::start("probes", budget.products);
     for checkpoint in budget.checkpoints(1.25) {
         while used < checkpoint {
-            Watch::current().check()?;
             let probes = budget.probes.draw(batch_rows(dim).min(checkpoint - used), dim, rng)?;
+            task.next(probes.nrows())?;
             // A product that is not finite shows in the estimate, so it needs no pass of its own.
             let products: Array2<f64> = operator.apply_rows(&probes)?;
             validate::shape("the operator's products", products.shape(), probes.shape())?;

@@ -3,7 +3,7 @@
 use ad_core::linalg::{matmul, norm, symmetric_eigen, symmetrize};
 use ad_core::ndarray::{Array2, ArrayRef1, ArrayRef2, Axis, s};
 use ad_core::random::Rng;
-use ad_core::{LinearOperator, validate};
+use ad_core::{LinearOperator, Task, validate};
 
 use super::krylov::Krylov;
 use super::probes::products;
@@ -123,7 +123,9 @@ pub(crate) fn iterate(
 
     let mut krylov = Krylov::new(start, capacity)?;
     let (mut steps, mut spectral_norm) = (0, 0.0);
+    let task = Task::start("Lanczos steps", options.max_steps);
     loop {
+        task.next(1)?;
         let image = products(operator, &krylov.extend(rng)?)?;
         krylov.absorb(image)?;
         steps += 1;
@@ -139,6 +141,7 @@ pub(crate) fn iterate(
         let watched = [chosen, &rivals].concat();
         let residuals = krylov.residuals(&ritz.vectors.select(Axis(1), &watched))?;
         let (bound, last) = (options.tolerance * spectral_norm, ritz.values[chosen[count - 1]].abs());
+        task.converging(spectral_norm, norm(&residuals), bound);
         let converged = residuals.iter().zip(&watched).enumerate().all(|(position, (&residual, &index))| {
             residual <= bound || (position >= count && ritz.values[index].abs() + residual <= last)
         });

@@ -9,7 +9,7 @@ use super::Probes;
 use crate::Result;
 
 /// Vectors V, one in each row, with T = V A Vᵀ. It grows a block of rows at a time.
-pub(super) struct Krylov {
+pub(crate) struct Krylov {
     basis: Array2<f64>,
     projection: Array2<f64>,
     len: usize,
@@ -28,6 +28,15 @@ impl Krylov {
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// Three quarters of the vectors, to see how far a result has converged; or all, if they are invariant.
+    pub fn coarse_len(&self) -> usize {
+        if self.is_invariant() { self.len } else { (3 * self.len).div_ceil(4) }
+    }
+
+    pub fn basis(&self) -> ArrayView2<'_, f64> {
+        self.basis.slice(s![..self.len, ..])
     }
 
     /// Whether A maps the basis into its own span, to rounding.
@@ -63,7 +72,7 @@ impl Krylov {
     }
 
     fn remove_basis_from(&self, block: &mut Array2<f64>) -> Result<Array2<f64>> {
-        let basis = self.basis.slice(s![..self.len, ..]);
+        let basis = self.basis();
         let coefficients = matmul(block, &basis.t())?;
         add_product(block, -1.0, &coefficients, &basis)?;
         Ok(coefficients)
@@ -82,7 +91,7 @@ impl Krylov {
 
     /// The vectors, one in each row, that have the columns of `coordinates` as their coordinates.
     pub fn vectors(&self, coordinates: &ArrayRef2<f64>) -> Result<Array2<f64>> {
-        matmul(&coordinates.t(), &self.basis.slice(s![..self.len, ..]))
+        matmul(&coordinates.t(), &self.basis())
     }
 
     /// Shrinks the basis to these Ritz pairs. Their residuals lie in the next block, so the iteration goes on.

@@ -4,7 +4,7 @@ use ad_core::LinearOperator;
 use ad_core::ndarray::{Array2, ArrayRef2, Axis};
 use ad_core::operator::checked_products;
 use ad_core::random::{Rng, normal};
-use ad_core::validate;
+use ad_core::{Task, validate};
 
 use crate::Result;
 
@@ -63,7 +63,9 @@ pub(crate) fn products(operator: &dyn LinearOperator, vectors: &ArrayRef2<f64>) 
     let batch = batch_rows(operator.dim());
     let mut products = Array2::zeros(vectors.raw_dim());
     let batches = vectors.axis_chunks_iter(Axis(0), batch).zip(products.axis_chunks_iter_mut(Axis(0), batch));
+    let task = Task::start("products", vectors.nrows());
     for (vectors, mut products) in batches {
+        task.next(vectors.nrows())?;
         products.assign(&checked_products(operator, &vectors)?);
     }
     Ok(products)

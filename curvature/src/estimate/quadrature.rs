@@ -1,8 +1,8 @@
 //! Stochastic Lanczos quadrature: the whole spectrum, and sums over it.
 
-use ad_core::ndarray::{Array1, Array2, ArrayRef1, Axis, s};
+use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis, s};
 use ad_core::random::Rng;
-use ad_core::{LinearOperator, validate};
+use ad_core::{LinearOperator, Task, validate};
 
 use super::krylov::Krylov;
 use super::probes::{batch_rows, products};
@@ -86,18 +86,15 @@ impl SpectralDensity {
         let mut density = Self { rules: Vec::new(), coarse: Vec::new(), dim, products: 0 };
         // Several iterations advance together so that their products are batched, as far as their bases fit.
         let together = batch_rows(dim.saturating_mul(steps) / 4);
+        let task = Task::start("probes", options.probes);
         while density.rules.len() < options.probes {
             let probes =
                 options.distribution.draw(together.min(options.probes - density.rules.len()), dim, rng)?;
-            let starts = probes.axis_chunks_iter(Axis(0), 1);
-            let mut runs = starts.map(|z| Krylov::new(z.to_owned(), steps)).collect::<Result<Vec<_>>>()?;
-            for _ in 0..steps {
-                density.products += advance(operator, &mut runs, rng)?;
-            }
-            for (run, z) in runs.iter().zip(probes.rows()) {
-                let coarse = if run.is_invariant() { run.len() } else { (3 * run.len()).div_ceil(4) };
+            task.next(probes.nrows())?;
+            for (run, z) in krylov_runs(operator, &probes, steps, rng)?.iter().zip(probes.rows()) {
+                density.products += run.len();
                 density.rules.push(Rule::new(run, run.len(), z.dot(&z))?);
-                density.coarse.push(Rule::new(run, coarse, z.dot(&z))?);
+                density.coarse.push(Rule::new(run, run.coarse_len(), z.dot(&z))?);
             }
         }
         Ok(density)
@@ -156,8 +153,25 @@ impl SpectralDensity {
     }
 }
 
-/// One more step of each iteration that has not yet found an invariant subspace. Returns the products used.
-fn advance(operator: &dyn LinearOperator, runs: &mut [Krylov], rng: &mut dyn Rng) -> Result<usize> {
+/// A Lanczos iteration from each probe. They advance together, so that their products are batched.
+pub(crate) fn krylov_runs(
+    operator: &dyn LinearOperator,
+    probes: &ArrayRef2<f64>,
+    steps: usize,
+    rng: &mut dyn Rng,
+) -> Result<Vec<Krylov>> {
+    let starts = probes.axis_chunks_iter(Axis(0), 1);
+    let mut runs = starts.map(|z| Krylov::new(z.to_owned(), steps)).collect::<Result<Vec<_>>>()?;
+    let task = Task::start("Lanczos steps", steps);
+    for _ in 0..steps {
+        task.next(1)?;
+        advance(operator, &mut runs, rng)?;
+    }
+    Ok(runs)
+}
+
+/// One more step of each iteration that has not yet found an invariant subspace.
+fn advance(operator: &dyn LinearOperator, runs: &mut [Krylov], rng: &mut dyn Rng) -> Result<()> {
     let mut live: Vec<_> = runs.iter_mut().filter(|run| run.len() == 0 || !run.is_invariant()).collect();
     let mut vectors = Array2::zeros((live.len(), operator.dim()));
     for (index, run) in live.iter_mut().enumerate() {
@@ -166,5 +180,5 @@ fn advance(operator: &dyn LinearOperator, runs: &mut [Krylov], rng: &mut dyn Rng
     for (run, product) in live.iter_mut().zip(products(operator, &vectors)?.axis_chunks_iter(Axis(0), 1)) {
         run.absorb(product.to_owned())?;
     }
-    Ok(live.len())
+    Ok(())
 }

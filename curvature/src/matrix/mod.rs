@@ -3,6 +3,7 @@
 mod constructors;
 mod dense;
 mod diagonal;
+mod gated;
 mod gram;
 mod piece;
 mod product;

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Error, Result};
+use crate::structure::KroneckerOptions;
+use crate::{Error, Loss, Problem, Result};
 
 /// An approximation of the Hessian H. It parses from, and displays as, its name in `report.json`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,6 +52,10 @@ impl Approximation {
         Self::HutchinsonDiagonal,
     ];
 
+    /// Each rung drops something that the one above it keeps: the model's own curvature, the coupling between
+    /// layers, each block's own eigenvectors, the exact variances along the new ones, and then all coupling.
+    pub const LADDER: [Self; 5] = [Self::Ggn, Self::GgnBlocks, Self::Ekfac, Self::Kfac, Self::GgnDiagonal];
+
     fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Ggn => ("ggn", "GGN"),
@@ -80,6 +85,22 @@ impl Approximation {
     /// Whether it is held in far fewer numbers than a layer's block: Kronecker factors, a low rank or a diagonal.
     pub fn is_cheap(self) -> bool {
         self >= Self::Ekfac
+    }
+
+    /// Whether it is drawn at random for this problem, so that another seed gives another matrix.
+    pub(super) fn is_random(self, problem: &Problem) -> bool {
+        match self {
+            Self::Kfac | Self::Ekfac => {
+                problem.outputs() > KroneckerOptions::default().most_exact_outputs
+                    && !matches!(problem.loss(), Loss::Custom(_))
+            }
+            _ => matches!(self, Self::MonteCarloFisher | Self::HutchinsonDiagonal),
+        }
+    }
+
+    /// Whether it is positive semi-definite, and is used in place of the GGN.
+    pub(super) fn stands_for_the_ggn(self) -> bool {
+        !matches!(self, Self::Ggn | Self::HessianBlocks | Self::HessianDiagonal | Self::HutchinsonDiagonal)
     }
 }
 

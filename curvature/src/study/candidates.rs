@@ -11,13 +11,11 @@ use super::blocks::LazyBlocks;
 use super::{Approximation, Study};
 use crate::compare::Reference;
 use crate::estimate::{End, LanczosOptions, hutchinson_hessian_diag, lanczos};
+use crate::structure::KroneckerOptions;
 use crate::{Error, Point, Result};
 
-/// Kronecker factors of more rows are built only on request: a side of 4,096 takes 134 MB, and its eigenvectors more.
-const FACTOR_LIMIT: usize = 4096;
-
-/// The most that an exact diagonal may cost in a large matrix-free study, counted in products with H.
-pub(super) const DIAGONAL_PRODUCTS: usize = 600;
+/// A low-rank approximation's eigenpairs must have residuals under this fraction of the greatest.
+const LOW_RANK_TOLERANCE: f64 = 1e-2;
 
 /// H or the GGN, with what is known of it so far.
 pub(super) struct Known<'a> {
@@ -32,10 +30,7 @@ impl Known<'_> {
     }
 
     fn diagonal(&self) -> Result<Array1<f64>> {
-        let too_costly = || {
-            Error::invalid("the exact diagonal", format!("would cost more than {DIAGONAL_PRODUCTS} products"))
-        };
-        self.reference.diagonal()?.cloned().ok_or_else(too_costly)
+        self.reference.diagonal()?.map_or_else(|| self.source.diagonal(), |diagonal| Ok(diagonal.clone()))
     }
 }
 
@@ -56,23 +51,27 @@ fn triangle(side: usize) -> usize {
 }
 
 impl Candidates<'_> {
-    /// An approximation's own generator. So it is the same whichever others are measured, and independent of the
+    /// The generator of one draw of an approximation. So it is the same whichever others are measured, and independent of the
     /// probes that measure it.
-    pub fn rng(&self, approximation: Approximation) -> impl Rng + use<> {
+    pub fn rng(&self, approximation: Approximation, draw: usize) -> impl Rng + use<> {
         let mut rng = seeded(self.study.seed);
-        rng.set_stream(1 + approximation as u64);
+        rng.set_stream(1 + approximation as u64 + (Approximation::ALL.len() * draw) as u64);
         rng
     }
 
-    pub fn build(&self, approximation: Approximation) -> Result<Built<'_>> {
-        let (point, problem, rng) = (self.point, self.point.problem(), &mut self.rng(approximation));
+    pub fn build(&self, approximation: Approximation, draw: usize) -> Result<Built<'_>> {
+        let (point, problem, rng) = (self.point, self.point.problem(), &mut self.rng(approximation, draw));
         let (hessian, ggn, dim) = (self.hessian.operator(), self.ggn.operator(), problem.dim());
-        let factors = |each_row: usize| triangle(dim).min((problem.rows() * each_row).saturating_mul(dim));
+        let factors =
+            |each_row: usize| triangle(dim).min(problem.rows().saturating_mul(each_row).saturating_mul(dim));
         let blocks = |source| -> Built {
             let stored = self.blocks.iter().map(|block| triangle(block.len())).sum();
             (Box::new(LazyBlocks { source, blocks: self.blocks }), stored)
         };
         let diagonal = |entries| -> Result<Built> { Ok((Box::new(Diagonal::new(entries)?), dim)) };
+        // Both kinds of factor take the same draw, so that the ladder's step between them is not noise.
+        let kronecker =
+            KroneckerOptions { seed: self.rng(Approximation::Kfac, draw).next_u64(), ..Default::default() };
         Ok(match approximation {
             Approximation::Ggn => (Box::new(ggn), factors(problem.outputs())),
             Approximation::MonteCarloFisher => (Box::new(point.monte_carlo_fisher(1, rng)?), factors(1)),
@@ -80,23 +79,32 @@ impl Candidates<'_> {
             Approximation::HessianBlocks => blocks(hessian),
             Approximation::GgnBlocks => blocks(ggn),
             Approximation::Ekfac => {
-                self.require_small_factors()?;
-                let ekfac = point.ggn().ekfac()?;
+                let ekfac = point.ggn().ekfac_with(kronecker)?;
                 let stored = ekfac.stored();
                 (Box::new(ekfac), stored)
             }
             Approximation::Kfac => {
-                self.require_small_factors()?;
-                let kfac = point.ggn().kfac()?;
+                let kfac = point.ggn().kfac_with(kronecker)?;
                 let stored = kfac.stored();
                 (Box::new(kfac), stored)
             }
             Approximation::GgnLowRank => {
                 let rank = self.study.rank.min(dim);
-                let max_steps = if self.ggn.reference.dense().is_some() { 100 } else { 6 };
-                let limits = LanczosOptions { max_steps, ..LanczosOptions::default() };
+                let is_dense = self.ggn.reference.dense().is_some();
+                let limits = LanczosOptions {
+                    tolerance: if is_dense { 1e-8 } else { LOW_RANK_TOLERANCE },
+                    max_steps: if is_dense || self.study.approximations.is_some() { 100 } else { 16 },
+                };
                 // Weight decay belongs to every approximation, in all directions.
                 let top = lanczos(&shifted(ggn, -problem.decay())?, rank, End::Largest, limits, rng)?;
+                let greatest = top.values.fold(0.0, |greatest, value| value.abs().max(greatest));
+                if !top.converged
+                    && top.residuals.iter().any(|&residual| residual > LOW_RANK_TOLERANCE * greatest)
+                {
+                    let detail =
+                        format!("the top of the GGN's spectrum is too flat for {} steps", limits.max_steps);
+                    return Err(Error::NotConverged { what: "Lanczos iteration", detail });
+                }
                 (Box::new(shifted(top.low_rank()?, problem.decay())?), rank * (dim + 1))
             }
             Approximation::HessianDiagonal => diagonal(self.hessian.diagonal()?)?,
@@ -105,21 +113,5 @@ impl Candidates<'_> {
                 diagonal(hutchinson_hessian_diag(hessian, self.study.probes, rng)?.value)?
             }
         })
-    }
-
-    fn require_small_factors(&self) -> Result<()> {
-        let layers = self.point.problem().layers().iter();
-        let sides = layers.map(|layer| (layer.rows.max(layer.columns()), &layer.block.name));
-        match sides.max() {
-            Some((side, name)) if side > FACTOR_LIMIT && self.study.approximations.is_none() => {
-                Err(Error::invalid(
-                    "its Kronecker factors",
-                    format!(
-                        "`{name}` needs one of {side} rows, and those over {FACTOR_LIMIT} are built only on request"
-                    ),
-                ))
-            }
-            _ => Ok(()),
-        }
     }
 }

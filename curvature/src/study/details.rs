@@ -8,25 +8,26 @@ use ad_core::random::seeded;
 
 use super::Approximation;
 use super::candidates::{Candidates, Known};
+use super::cost::Work;
 use crate::Result;
 use crate::compare::Measurement;
 use crate::estimate::statistics::quotient;
-use crate::estimate::{Estimate, QuadratureOptions, hutchinson_hessian_diag, spectral_density};
+use crate::estimate::{Estimate, Probes, QuadratureOptions, hutchinson_hessian_diag, spectral_density};
 
 /// A matrix-free study finds this many rows of H and of the GGN, at one product each.
-const SAMPLED_ROWS: usize = 48;
+pub(super) const SAMPLED_ROWS: usize = 48;
+pub(super) const QUADRATURE: QuadratureOptions =
+    QuadratureOptions { probes: 4, steps: 24, distribution: Probes::Rademacher };
 
-/// H and the GGN at the last checkpoint, in the forms that figures need.
-#[derive(Clone, Debug)]
+/// H and the GGN at the last checkpoint, in the forms that figures need. What the budget left out is `None`.
+#[derive(Clone, Debug, Default)]
 pub struct Details {
     /// Their entries.
-    pub matrices: Matrices,
-    /// H's eigenvalues.
-    pub hessian_spectrum: Spectrum,
-    /// The GGN's eigenvalues.
-    pub ggn_spectrum: Spectrum,
+    pub matrices: Option<Matrices>,
+    /// Their eigenvalues: H's, and then the GGN's.
+    pub spectra: Option<[Spectrum; 2]>,
     /// Their diagonals, and Hutchinson's estimate of H's.
-    pub diagonals: Diagonals,
+    pub diagonals: Option<Diagonals>,
 }
 
 /// Exact entries: all of them, or in a matrix-free study those of a few evenly spaced parameters from each layer.
@@ -74,12 +75,12 @@ pub struct Diagonals {
 }
 
 impl Candidates<'_> {
-    pub(super) fn details(&self) -> Result<Details> {
+    pub(super) fn details(&self, begin: &mut dyn FnMut(Work) -> Result<bool>) -> Result<Details> {
+        let spectra = || -> Result<_> { Ok([self.spectrum(&self.hessian)?, self.spectrum(&self.ggn)?]) };
         Ok(Details {
-            matrices: self.matrices()?,
-            hessian_spectrum: self.spectrum(&self.hessian)?,
-            ggn_spectrum: self.spectrum(&self.ggn)?,
-            diagonals: self.diagonals()?,
+            matrices: begin(Work::Entries)?.then(|| self.matrices()).transpose()?,
+            spectra: begin(Work::Spectra)?.then(spectra).transpose()?,
+            diagonals: begin(Work::Diagonals)?.then(|| self.diagonals()).transpose()?,
         })
     }
 
@@ -107,8 +108,7 @@ impl Candidates<'_> {
         if let Some(values) = known.reference.eigenvalues()? {
             return Ok(Spectrum::Exact(values.clone()));
         }
-        let size = QuadratureOptions { probes: 4, steps: 24, ..QuadratureOptions::default() };
-        let density = spectral_density(known.source, size, &mut seeded(self.study.seed))?;
+        let density = spectral_density(known.source, QUADRATURE, &mut seeded(self.study.seed))?;
         let count = |threshold: f64| -> Result<Measurement> {
             let step = |x: f64| 1.0 - (1.0 + (x / threshold).max(0.0).powi(8)).recip();
             let Estimate { value, standard_error, residual, converged, .. } = density.trace_of(step)?;
@@ -132,7 +132,7 @@ impl Candidates<'_> {
     }
 
     fn diagonals(&self) -> Result<Diagonals> {
-        let (operator, rng) = (self.hessian.operator(), &mut self.rng(Approximation::HutchinsonDiagonal));
+        let (operator, rng) = (self.hessian.operator(), &mut self.rng(Approximation::HutchinsonDiagonal, 0));
         let hutchinson = hutchinson_hessian_diag(operator, self.study.probes, rng)?;
         let exact = self.hessian.reference.diagonal()?;
         let mut errors_by_probes = Vec::new();

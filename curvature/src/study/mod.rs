@@ -1,8 +1,8 @@
 //! The study: train a model, and measure every approximation of its Hessian along the way.
 //!
 //! At each checkpoint a [`Study`] compares each [`Approximation`] with the exact Hessian H, and splits the residual
-//! H − GGN between the model's parts, which [`attribute`] also does at any one point. Up to
-//! [`Study::dense_limit`] parameters the figures are exact. Past it they come from products, with standard errors.
+//! H − GGN between the model's parts, which [`attribute`] also does at any one point. The figures
+//! are exact where [`Study::budget`] affords that. Otherwise they come from products, with standard errors.
 //!
 //! ```
 //! use curvature::ad_core::random::{normal, seeded};
@@ -25,14 +25,24 @@ mod approximation;
 mod attribution;
 mod blocks;
 mod candidates;
+mod checkpoint;
+mod cost;
 mod details;
+mod inverse;
+mod layers;
+mod modules;
 mod options;
+mod prices;
 mod results;
 mod run;
+mod samples;
 mod training;
 
 pub use approximation::Approximation;
-pub use attribution::{ResidualSplit, attribute};
+pub use attribution::{Module, ResidualSplit, attribute};
+pub use cost::{Cost, LeftOut};
 pub use details::{Details, Diagonals, EigenvalueCounts, Matrices, Spectrum};
+pub use inverse::{InverseError, Inverses};
+pub use layers::LayerSummary;
 pub use options::{Study, Training};
-pub use results::{Checkpoint, Progress, StudyResults, Summary};
+pub use results::{Checkpoint, Draws, Progress, Rung, StudyResults, Summary};

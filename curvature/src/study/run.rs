@@ -1,27 +1,18 @@
 //! Runs a study.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use ad_core::ndarray::{ArrayRef1, ArrayView1};
+use ad_core::{Task, validate};
 
-use ad_core::LinearOperator;
-use ad_core::linalg::norm;
-use ad_core::ndarray::ArrayRef1;
-use ad_core::random::seeded;
+use super::checkpoint::Visit;
+use super::cost::{Agenda, Work};
+use super::{Details, Progress, Study, StudyResults};
+use crate::compare::Rows;
+use crate::{Error, Problem, Result};
 
-use super::candidates::{Candidates, DIAGONAL_PRODUCTS, Known};
-use super::{
-    Approximation, Checkpoint, Details, Progress, Study, StudyResults, Summary, Training, attribute,
-};
-use crate::compare::{CompareOptions, Extremes, Method, Metric, Reference};
-use crate::estimate::{End, LanczosOptions, lanczos};
-use crate::{Error, Point, Problem, Result};
-
-const DENSE_METRICS: [Metric; 5] =
-    [Metric::Spectral, Metric::Diagonal, Metric::BlockFrobenius, Metric::TopEigenpairs, Metric::NewtonStep];
-/// A dense checkpoint takes time as the cube of the parameters, and past this many, several seconds.
-const QUICK_PARAMETERS: usize = 2048;
-/// The products that a matrix-free attribution aims to share between the parts, half of them as probes.
-const ATTRIBUTION_PRODUCTS: usize = 400;
+/// A checkpoint of fewer operations takes a second or two, so training has more of them by default.
+const QUICK_CHECKPOINT: f64 = 5e11;
+/// The operations in one unit of a [`Task`].
+const UNIT: f64 = 1e6;
 
 impl Study {
     /// Runs the study from these parameters.
@@ -31,169 +22,100 @@ impl Study {
         self.run_with(problem, params, |_| {})
     }
 
-    /// [`run`](Self::run), with a callback that sees its progress.
+    /// [`run`](Self::run), with a callback that sees its progress. In it, the current [`Watch`](ad_core::Watch)
+    /// knows the time left.
     pub fn run_with(
         &self,
         problem: &Problem,
         params: &ArrayRef1<f64>,
         mut progress: impl FnMut(Progress),
     ) -> Result<StudyResults> {
-        self.conduct(problem, params, &mut progress)
+        let agenda = self.agenda(problem, params)?;
+        let Some(training) = &self.training else {
+            return self.visit(problem, &[(0, params.view())], &agenda, &mut progress);
+        };
+        let checkpoints = if agenda.cost.planned <= QUICK_CHECKPOINT { 8 } else { 3 };
+        let trajectory = training.run(problem, params, checkpoints, &mut progress)?;
+        let stops: Vec<_> = trajectory.stops.iter().map(|(epoch, params)| (*epoch, params.view())).collect();
+        Ok(StudyResults { losses: trajectory.losses, ..self.visit(problem, &stops, &agenda, &mut progress)? })
     }
 
-    fn conduct(
+    /// Measures checkpoints from training of your own, each a number of steps with the parameters after them. The
+    /// steps must ascend. To measure while training, run on each in turn, and [`append`](StudyResults::append).
+    pub fn run_at(
         &self,
         problem: &Problem,
-        start: &ArrayRef1<f64>,
-        progress: &mut dyn FnMut(Progress),
+        checkpoints: &[(usize, ArrayView1<f64>)],
+        mut progress: impl FnMut(Progress),
     ) -> Result<StudyResults> {
-        for (name, value, least) in [("probes", self.probes, 4), ("rank", self.rank, 1)] {
+        if self.training.is_some() {
+            return Err(Error::invalid("training", "must be `None` where the checkpoints are given"));
+        }
+        if checkpoints.is_empty() || !checkpoints.is_sorted_by(|a, b| a.0 < b.0) {
+            return Err(Error::invalid(
+                "checkpoints",
+                "must be one or more, in ascending order of their steps",
+            ));
+        }
+        checkpoints.iter().try_for_each(|(_, params)| problem.at(params).map(drop))?;
+        self.visit(problem, checkpoints, &self.agenda(problem, &checkpoints[0].1)?, &mut progress)
+    }
+
+    fn agenda(&self, problem: &Problem, params: &ArrayRef1<f64>) -> Result<Agenda> {
+        for (name, value, least) in
+            [("probes", self.probes, 4), ("rank", self.rank, 1), ("draws", self.draws, 1)]
+        {
             if value < least {
                 return Err(Error::invalid(name, format!("must be at least {least}, found {value}")));
             }
         }
-        let matrix_free = problem.dim() > self.dense_limit;
-        let is_costly = problem.dim() > self.dense_limit.min(QUICK_PARAMETERS);
-        let mut trajectory = match &self.training {
-            Some(training) => training.run(problem, start, if is_costly { 3 } else { 8 }, progress)?,
-            None => Training { epochs: 0, ..Training::default() }.run(problem, start, 1, &mut |_| {})?,
-        };
-        let (blocks, ranges): (Vec<_>, Vec<_>) = problem
-            .blocks()
-            .into_iter()
-            .map(|block| ((block.name, block.indices.clone()), block.indices))
-            .unzip();
+        self.budget.map_or(Ok(()), |budget| validate::positive("budget", budget))?;
+        Ok(Agenda::new(self, &problem.at(params)?))
+    }
 
-        let (mut checkpoints, mut details) = (Vec::new(), None);
-        let count = trajectory.stops.len();
-        for (index, (epoch, params)) in trajectory.stops.iter().enumerate() {
-            let announce = &mut |what: &str| {
-                progress(Progress::Measuring { checkpoint: index, checkpoints: count, what })
+    fn visit(
+        &self,
+        problem: &Problem,
+        stops: &[(usize, ArrayView1<f64>)],
+        agenda: &Agenda,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<StudyResults> {
+        let blocks = problem.blocks();
+        let ranges: Vec<_> = blocks.iter().map(|block| block.indices.clone()).collect();
+        let count = stops.len();
+        let work_at = |index: usize| {
+            let own =
+                agenda.chosen.iter().filter(move |(work, _)| index + 1 == count || !work.is_last_only());
+            own.map(|&(work, operations)| (work, (operations / UNIT) as usize))
+        };
+        let task = Task::start("measuring", (0..count).flat_map(work_at).map(|work| work.1).sum());
+
+        let (mut checkpoints, mut details) = (Vec::new(), Details::default());
+        for (index, (epoch, params)) in stops.iter().enumerate() {
+            let begin = &mut |work: Work| {
+                let Some((_, units)) = work_at(index).find(|own| own.0 == work) else { return Ok(false) };
+                task.next(units)?;
+                progress(Progress::Measuring { checkpoint: index, checkpoints: count, what: &work.label() });
+                Ok(true)
             };
-            let wanted = (index + 1 == count).then_some(&mut details);
-            let checkpoint = self.measure(&problem.at(params)?, *epoch, &ranges, wanted, announce)?;
+            let visit = Visit { study: self, agenda, point: &problem.at(params)?, blocks: &ranges, begin };
+            let checkpoint;
+            (checkpoint, details) = visit.measure(*epoch)?;
             progress(Progress::Measured(&checkpoint));
             checkpoints.push(checkpoint);
         }
-        let ((_, params), details) =
-            trajectory.stops.pop().zip(details).expect("a schedule has a last checkpoint");
         Ok(StudyResults {
             rows: problem.rows(),
             parameters: problem.dim(),
             outputs: problem.outputs(),
-            matrix_free,
-            blocks,
+            matrix_free: matches!(agenda.rows, Rows::Probed),
+            blocks: blocks.into_iter().map(|block| (block.name, block.indices)).collect(),
             study: self.clone(),
+            cost: agenda.cost.clone(),
             checkpoints,
-            params,
-            losses: trajectory.losses,
+            params: stops[count - 1].1.to_owned(),
+            losses: Vec::new(),
             details,
         })
     }
-
-    /// One checkpoint. If there is a place for them, it also finds the details while the matrices are at hand.
-    fn measure(
-        &self,
-        point: &Point,
-        epoch: usize,
-        blocks: &[Range<usize>],
-        details: Option<&mut Option<Details>>,
-        announce: &mut dyn FnMut(&str),
-    ) -> Result<Checkpoint> {
-        let (loss, gradient) = point.value_and_grad()?;
-        let gradient_norm = norm(&gradient);
-        let is_dense = gradient.len() <= self.dense_limit;
-        let (hessian, ggn) = (point.hessian(), point.ggn());
-        let method = if is_dense { Method::Exact } else { without_matrices(&hessian) };
-        let common =
-            CompareOptions { method, probes: self.probes, seed: self.seed, ..CompareOptions::default() };
-
-        announce("attribution");
-        let each = ATTRIBUTION_PRODUCTS / 2 / point.problem().parts().len().max(1);
-        let limits = LanczosOptions { max_steps: each.clamp(8, common.lanczos.max_steps), ..common.lanczos };
-        let probes = self.probes.min((each * self.probes / 32).max(8));
-        let residual = attribute(point, CompareOptions { probes, lanczos: limits, ..common.clone() })?;
-
-        announce("Hessian");
-        let metrics = self
-            .metrics
-            .clone()
-            .unwrap_or_else(|| if is_dense { DENSE_METRICS.to_vec() } else { Vec::new() });
-        let limits = LanczosOptions { max_steps: 120, ..common.lanczos };
-        let options = CompareOptions {
-            metrics,
-            blocks: blocks.to_vec(),
-            gradient: Some(gradient),
-            lanczos: limits,
-            ..common.clone()
-        };
-        let mut reference = Reference::new(&hessian, options)?;
-        if !is_dense {
-            let limits = LanczosOptions { tolerance: 0.02, max_steps: 20 };
-            let descent = lanczos(&point.residual(), 1, End::Smallest, limits, &mut seeded(self.seed))?;
-            reference = reference.least_near(descent.vectors.column(0).to_owned());
-        }
-        let hessian = Known { source: &hessian, reference };
-        let ggn = Known { source: &ggn, reference: Reference::new(&ggn, common)? };
-        let candidates = Candidates { study: self, point, blocks, hessian, ggn };
-        let reference = &candidates.hessian.reference;
-
-        let mut checkpoint = Checkpoint {
-            epoch,
-            loss,
-            gradient_norm,
-            hessian: summarise(reference)?,
-            errors: BTreeMap::new(),
-            numbers_stored: BTreeMap::new(),
-            unavailable: BTreeMap::new(),
-            residual,
-        };
-        for &approximation in self.approximations.as_deref().unwrap_or(&Approximation::ALL) {
-            announce(approximation.label());
-            match candidates.build(approximation) {
-                Ok((operator, stored)) => {
-                    checkpoint.errors.insert(approximation, reference.compare(&operator)?);
-                    checkpoint.numbers_stored.insert(approximation, stored);
-                }
-                Err(
-                    refusal @ (Error::InvalidArgument { .. }
-                    | Error::Indefinite { .. }
-                    | Error::TooLarge { .. }),
-                ) => {
-                    if self.approximations.is_some() {
-                        return Err(Error::invalid(
-                            approximation.name(),
-                            format!("is not available: {refusal}"),
-                        ));
-                    }
-                    checkpoint.unavailable.insert(approximation, refusal.to_string());
-                }
-                Err(failure) => return Err(failure),
-            }
-        }
-        if let Some(details) = details {
-            announce("spectra and diagonals");
-            *details = Some(candidates.details()?);
-        }
-        Ok(checkpoint)
-    }
-}
-
-/// Allows no dense matrix, but an exact diagonal that is quick or costs no more than the other measurements.
-fn without_matrices(hessian: &dyn LinearOperator) -> Method {
-    Method::Affordable { bytes: 0, flops: (DIAGONAL_PRODUCTS as f64 * hessian.product_flops()).max(2e11) }
-}
-
-fn summarise(reference: &Reference) -> Result<Summary> {
-    // This finds every eigenvalue, after which the extremes are free.
-    let negative_curvature = reference.dense().map(|_| reference.negative_curvature()).transpose()?;
-    let Extremes { least, greatest } = reference.extremes()?;
-    let frobenius = reference.frobenius()?;
-    Ok(Summary {
-        frobenius,
-        least_eigenvalue: Some(least).filter(|least| least.converged),
-        least_eigenvalue_at_most: (!least.converged).then_some(least.value),
-        greatest_eigenvalue: greatest,
-        negative_curvature,
-    })
 }

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use ad_core::ndarray::{Array1, ArrayRef1};
 use ad_core::optim::Adam;
-use ad_core::validate;
+use ad_core::{Task, validate};
 
 use super::{Progress, Training};
 use crate::{Error, Problem, Result};
@@ -42,7 +42,9 @@ impl Training {
         let largest = (&gradient * &scale).fold(0.0, |largest, entry| entry.abs().max(largest));
         let unit = if largest.is_normal() { largest } else { 1.0 };
         let mut trajectory = Trajectory { stops: Vec::new(), losses: Vec::new() };
+        let task = Task::start("training", epochs + 1);
         for epoch in 0..=epochs {
+            task.next(1)?;
             if epoch > 0 {
                 let decay = 0.5 + 0.5 * (PI * (epoch - 1) as f64 / epochs as f64).cos();
                 adam.set_learning_rate(self.learning_rate * decay * (epoch as f64 / WARM_UP).min(1.0))?;

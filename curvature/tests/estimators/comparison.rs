@@ -154,8 +154,8 @@ fn shares_sum_to_one() {
         let reference = Reference::new(&a, everything(method)).unwrap();
         let [first, second] = [&b, &rest].map(|term| reference.attribute(term).unwrap());
         assert_relative_eq!(first.share.value + second.share.value, 1.0, max_relative = 1e-12);
-        assert_relative_eq!(second.least_eigenvalue.value, -0.6, max_relative = 1e-10);
-        assert_relative_eq!(second.greatest_eigenvalue.value, 0.4, max_relative = 1e-10);
+        assert_relative_eq!(second.least_eigenvalue.unwrap().value, -0.6, max_relative = 1e-10);
+        assert_relative_eq!(second.greatest_eigenvalue.unwrap().value, 0.4, max_relative = 1e-10);
         let figures = [
             (second.share, (&rest * &a).sum() / (&a * &a).sum()),
             (second.frobenius, norm(&rest)),

@@ -1,7 +1,10 @@
 //! The study, its training and the attribution of the residual.
 
 mod attribution;
+mod budget;
 mod gauss_newton;
+mod influence;
+mod measures;
 mod measuring;
 mod training;
 

@@ -26,7 +26,10 @@ fn each_error_is_that_of_the_matrix_it_names() {
         (Ekfac, here.ggn().ekfac().unwrap().to_dense().unwrap()),
         (HessianDiagonal, Array2::from_diag(&h.diag())),
         (GgnDiagonal, Array2::from_diag(&g.diag())),
-        (HutchinsonDiagonal, Array2::from_diag(&results.details.diagonals.hutchinson.value)),
+        (
+            HutchinsonDiagonal,
+            Array2::from_diag(&results.details.diagonals.as_ref().unwrap().hutchinson.value),
+        ),
     ];
     for (approximation, matrix) in expected {
         assert_exact(
@@ -75,10 +78,18 @@ fn past_the_dense_limit_estimates_cover_the_exact_figures() {
     assert!(exact.errors[&Ggn].newton_step.is_some() && estimated.errors[&Ggn].newton_step.is_none());
 
     // The sampled entries are H's own, and the counts of eigenvalues are near the true ones.
-    let entries = &dense.details.matrices.hessian;
-    assert!(free.details.matrices.hessian.iter().all(|x| entries.iter().any(|y| (x - y).abs() < 1e-12)));
+    let entries = &dense.details.matrices.as_ref().unwrap().hessian;
+    assert!(
+        free.details
+            .matrices
+            .as_ref()
+            .unwrap()
+            .hessian
+            .iter()
+            .all(|x| entries.iter().any(|y| (x - y).abs() < 1e-12))
+    );
     let (Spectrum::Exact(values), Spectrum::Estimated(counts)) =
-        (&dense.details.hessian_spectrum, &free.details.hessian_spectrum)
+        (&dense.details.spectra.as_ref().unwrap()[0], &free.details.spectra.as_ref().unwrap()[0])
     else {
         panic!()
     };
@@ -145,9 +156,9 @@ fn a_matrix_free_newton_step_is_given_on_request() {
 fn hutchinsons_error_falls_as_theory_says() {
     let (problem, params) = classifier();
     let details = Study::default().run(&problem, &params).unwrap().details;
-    let h = &details.matrices.hessian;
+    let h = &details.matrices.unwrap().hessian;
     let off_diagonal = h.pow2().sum() / h.diag().pow2().sum() - 1.0;
-    let errors = &details.diagonals.errors_by_probes;
+    let errors = &details.diagonals.unwrap().errors_by_probes;
     let ratios: Array1<f64> =
         errors.iter().map(|&(probes, error)| error * error * probes as f64 / off_diagonal).collect();
     assert!((ratios.mean().unwrap() - 1.0).abs() < 4.0 * ratios.std(1.0) / (ratios.len() as f64).sqrt());
@@ -175,15 +186,6 @@ fn what_a_problem_lacks_is_explained_or_refused() {
     assert!(found.unavailable.keys().eq(&[MonteCarloFisher]) && found.errors.len() == 10);
     let insisting = Study { approximations: Some(vec![MonteCarloFisher]), ..Study::default() };
     assert!(insisting.run(&problem, &array![0.2, 0.4]).unwrap_err().to_string().contains("custom loss"));
-}
-
-#[test]
-fn huge_kronecker_factors_are_not_built_unasked() {
-    let (mlp, rng) = (Mlp::new([5000, 1], Activation::Tanh).unwrap(), &mut seeded(0));
-    let problem =
-        Problem::new(&mlp.model(), Loss::Squared, &normal((4, 5000), rng), &normal(4, rng)).unwrap();
-    let found = Study::default().run(&problem, &mlp.init(rng)).unwrap().checkpoints.remove(0);
-    assert!(found.unavailable.keys().eq(&[Ekfac, Kfac]) && found.unavailable[&Kfac].contains("5001 rows"));
 }
 
 #[test]

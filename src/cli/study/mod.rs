@@ -8,13 +8,14 @@ mod subject;
 
 use std::path::PathBuf;
 
-use ad_core::{LinearOperator, validate};
+use ad_core::{LinearOperator, Watch, validate};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use curvature::compare::Metric;
 use curvature::study::{Approximation, Checkpoint, Progress, Study, StudyResults, Training};
 use curvature::{Activation, Curvature, Point};
 use data::LossName;
 use exported::ClassPlace;
+use indicatif::HumanDuration;
 use perceptron::Hidden;
 use serde_json::json;
 use subject::Subject;
@@ -104,6 +105,12 @@ pub(super) struct Arguments {
     /// Past this many parameters, estimates the errors from products and holds no dense matrix
     #[arg(long, value_name = "P", default_value_t = Study::default().dense_limit)]
     dense_limit: usize,
+    /// The floating-point operations for each checkpoint, such as 1e13 [default: from the network's size]
+    #[arg(long, value_name = "OPERATIONS")]
+    budget: Option<f64>,
+    /// The most bytes that an optional figure may hold
+    #[arg(long, value_name = "BYTES", default_value_t = Study::default().memory)]
+    memory: usize,
     /// Also writes the last checkpoint's hessian.npy and ggn.npy, with the params.npy, inputs.npy and targets.npy
     /// that they belong to
     #[arg(long)]
@@ -141,6 +148,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
 
     let measured = measure(arguments, &subject)?;
     terminal::say(format_args!("\n{TABLE_TITLE}\n{}\n", report::checkpoint_table(&measured)));
+    report::left_out_note(&measured).into_iter().for_each(terminal::note);
 
     let mut report = report::study_json(&measured)?;
     report["data"] = subject.data.description;
@@ -164,12 +172,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn measure(arguments: &Arguments, subject: &Subject) -> Result<StudyResults> {
-    let &Arguments { epochs, learning_rate, checkpoints, dense_limit, seed, .. } = arguments;
+    let &Arguments { epochs, learning_rate, checkpoints, budget, memory, dense_limit, seed, .. } = arguments;
     let training = Training { epochs, learning_rate, checkpoints, ..Training::default() };
     let study = Study {
         training: subject.save.is_some().then_some(training),
         approximations: arguments.approximations.clone(),
         metrics: arguments.metrics.clone(),
+        budget,
+        memory,
         dense_limit,
         seed,
         ..Study::default()
@@ -182,15 +192,21 @@ fn measure(arguments: &Arguments, subject: &Subject) -> Result<StudyResults> {
             bar.set_message(format!("training, loss {}", significant(loss, 5)));
         }
         Progress::Measuring { checkpoint, checkpoints, what } => {
-            bar.set_message(format!("checkpoint {} of {checkpoints}: {what}", checkpoint + 1));
+            let now = Watch::current().progress();
+            let left = now
+                .and_then(|now| now.remaining())
+                .map(|left| format!(", about {} left", HumanDuration(left)));
+            bar.set_length(100);
+            bar.set_position(now.map_or(0, |now| (100.0 * now.fraction) as u64));
+            bar.set_message(format!(
+                "checkpoint {} of {checkpoints}{}: {what}",
+                checkpoint + 1,
+                left.unwrap_or_default()
+            ));
         }
-        Progress::Measured(Checkpoint { epoch, loss, errors, .. }) => {
-            let first = errors.first_key_value().map(|(approximation, error)| {
-                format!(
-                    ", {} error {}",
-                    approximation.label(),
-                    significant(error.relative_frobenius.value, 2)
-                )
+        Progress::Measured(checkpoint @ Checkpoint { epoch, loss, errors, .. }) => {
+            let first = errors.keys().find_map(|&kind| {
+                Some(format!(", {} error {}", kind.label(), significant(checkpoint.error(kind)?.value, 2)))
             });
             let line = format!("Epoch {epoch}: loss {}{}", significant(*loss, 5), first.unwrap_or_default());
             bar.suspend(|| terminal::say(line));

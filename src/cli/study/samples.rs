@@ -106,7 +106,9 @@ impl Samples {
             ([given], _) => given.as_str(),
             ([], [only]) => only,
             _ => {
-                return Err(invalid(format!("choose one tensor to predict with --target, from {held}")).into());
+                return Err(
+                    invalid(format!("choose one tensor to predict with --target, from {held}")).into()
+                );
             }
         };
         // An autoencoder's target is its input.

@@ -1,91 +1,19 @@
 //! The figures of a study's report, each added to the page with its caption.
 
 use ad_core::Result;
+use ad_core::linalg::norm;
 use ad_core::ndarray::{Array1, ArrayRef, Dimension};
 use curvature::compare::Measurement;
 use curvature::study::{
-    Approximation, Checkpoint, Details, Diagonals, EigenvalueCounts, Spectrum, StudyResults,
+    Approximation, Checkpoint, Diagonals, EigenvalueCounts, Matrices, Spectrum, StudyResults,
 };
 
-use super::findings::leading_parts;
-use super::measured;
-use crate::plot::{Color, Figure, HeatMap, Marker, Plot, Scale, Series};
+use super::marks::{along_training, bars, epochs, fitting, margins, measured_line, styled, values};
+use super::tables::measured;
+use crate::plot::{Color, Figure, HeatMap, Plot, Scale, Series};
 use crate::report::page::{Page, counted};
 
-/// The most parts that get a bar and a row. `report.json` has them all.
-pub(super) const MAX_PARTS: usize = 24;
 const ERROR: &str = "‖H − approximation‖ / ‖H‖";
-
-/// Those that often coincide with another are dashed crosses, which let it show through.
-fn style(approximation: Approximation) -> (Color, Marker) {
-    use Approximation::*;
-    match approximation {
-        Ggn => (Color::Blue, Marker::Circle),
-        MonteCarloFisher => (Color::Sky, Marker::Square),
-        EmpiricalFisher => (Color::Pink, Marker::Diamond),
-        HessianBlocks => (Color::Black, Marker::Cross),
-        GgnBlocks => (Color::Green, Marker::Circle),
-        Ekfac => (Color::Orange, Marker::Triangle),
-        Kfac => (Color::Red, Marker::Wedge),
-        GgnLowRank => (Color::Orange, Marker::Cross),
-        HessianDiagonal => (Color::Pink, Marker::Cross),
-        GgnDiagonal => (Color::Blue, Marker::Diamond),
-        _ => (Color::Grey, Marker::Square),
-    }
-}
-
-/// Each approximation's series in its style, in the order to draw them.
-fn styled(series: impl Iterator<Item = (Approximation, Series)>) -> Vec<Series> {
-    let mut series: Vec<_> = series.collect();
-    series.sort_by_key(|(kind, _)| style(*kind).1 == Marker::Cross);
-    let dress = |(kind, series): (Approximation, Series)| {
-        let (color, marker) = style(kind);
-        let series = if marker == Marker::Cross { series.dashed() } else { series };
-        series.label(kind.label()).color(color).marker(marker)
-    };
-    series.into_iter().map(dress).collect()
-}
-
-fn values(figures: &[Measurement]) -> impl Iterator<Item = f64> {
-    figures.iter().map(|figure| figure.value)
-}
-
-/// Error bars of two standard errors, plus any residual.
-fn margins(figures: &[Measurement]) -> impl Iterator<Item = f64> {
-    figures.iter().map(|figure| 2.0 * figure.standard_error.unwrap_or(0.0) + figure.residual.unwrap_or(0.0))
-}
-
-fn measured_line(points: impl IntoIterator<Item = (f64, Measurement)>) -> Series {
-    let (x, figures): (Vec<f64>, Vec<Measurement>) = points.into_iter().unzip();
-    Series::marked_line(x, values(&figures)).errors(margins(&figures))
-}
-
-/// A figure at each checkpoint that has it.
-fn along_training(results: &StudyResults, read: impl Fn(&Checkpoint) -> Option<Measurement>) -> Series {
-    measured_line(
-        results
-            .checkpoints
-            .iter()
-            .filter_map(|checkpoint| Some((checkpoint.epoch as f64, read(checkpoint)?))),
-    )
-}
-
-fn epochs(last: &Checkpoint) -> Scale {
-    Scale::symlog("epoch", (last.epoch as f64 / 100.0).clamp(1.0, 10.0))
-}
-
-/// Logarithmic if the values span more than a factor of five, and symmetric-log if some are not positive.
-fn fitting(label: &str, values: impl IntoIterator<Item = f64>) -> Scale {
-    let finite = values.into_iter().filter(|value| value.is_finite());
-    let (low, high) =
-        finite.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
-    match high.max(-low) {
-        size if !size.is_normal() || size < 0.0 => Scale::linear(label),
-        size if low <= 1e-10 * size => Scale::symlog(label, 1e-4 * size),
-        _ if high > 5.0 * low => Scale::log(label),
-        _ => Scale::linear(label),
-    }
-}
 
 fn largest<D: Dimension>(array: &ArrayRef<f64, D>) -> f64 {
     array.fold(0.0, |largest, entry| entry.abs().max(largest))
@@ -93,28 +21,22 @@ fn largest<D: Dimension>(array: &ArrayRef<f64, D>) -> f64 {
 
 pub(super) fn errors(page: &mut Page, results: &StudyResults, last: &Checkpoint) -> Result<()> {
     let caption = "Each approximation's distance from the exact Hessian H, in the Frobenius norm and relative to H's. \
-        The zero matrix scores 1.";
+        The zero matrix scores 1, and a random approximation gets its mean over the draws.";
     if results.checkpoints.len() == 1 {
-        let errors: Vec<Measurement> = last.errors.values().map(|error| error.relative_frobenius).collect();
-        let names = Scale::categories(last.errors.keys().map(|kind| kind.label()));
-        let scale =
-            if values(&errors).all(|error| error < 3.0) { ERROR.into() } else { Scale::symlog(ERROR, 0.1) };
-        let bars = Plot::new("Relative Frobenius error", scale, names)
-            .with(Series::bars(values(&errors)).errors(margins(&errors)));
+        let errors = measured(results).filter_map(|kind| Some((kind.label().into(), last.error(kind)?)));
+        let baseline =
+            last.baseline.iter().map(|error| ("best multiple of I".into(), error.relative_frobenius));
+        let bars = bars("Relative Frobenius error", ERROR, errors.chain(baseline));
         return page.figure("errors", "The error of each approximation", &Figure::new([bars]), caption);
     }
     let (losses, stops) = (&results.losses, results.checkpoints.iter());
-    let loss = Plot::new("The loss", epochs(last), fitting("loss", losses.iter().copied()))
-        .with(
-            Series::line((0..losses.len()).map(|epoch| epoch as f64), losses)
-                .color(Color::Black)
-                .label("every epoch"),
-        )
-        .with(
-            Series::points(stops.clone().map(|at| at.epoch as f64), stops.map(|at| at.loss))
-                .color(Color::Black)
-                .label("checkpoints"),
-        );
+    let all = losses.iter().copied().chain(stops.clone().map(|at| at.loss));
+    let every_epoch = Series::line((0..losses.len()).map(|epoch| epoch as f64), losses).label("every epoch");
+    let at_stops =
+        Series::points(stops.clone().map(|at| at.epoch as f64), stops.map(|at| at.loss)).label("checkpoints");
+    let series = (!losses.is_empty()).then_some(every_epoch).into_iter().chain([at_stops]);
+    let loss = Plot::new("The loss", epochs(last), fitting("loss", all))
+        .with_all(series.map(|series| series.color(Color::Black)));
     let mut figure = Figure::new([loss]);
     // Those that drop the coupling between layers lie close together, and need a scale of their own.
     let (coupled, layered): (Vec<_>, Vec<_>) = measured(results).partition(|kind| {
@@ -124,7 +46,7 @@ pub(super) fn errors(page: &mut Page, results: &StudyResults, last: &Checkpoint)
     for (title, kinds) in
         [("Whole matrices and low rank", coupled), ("Blocks, Kronecker factors and diagonals", layered)]
     {
-        let error = |at: &Checkpoint, kind| Some(at.errors.get(kind)?.relative_frobenius);
+        let error = |at: &Checkpoint, kind: &Approximation| at.error(*kind);
         let all = results
             .checkpoints
             .iter()
@@ -137,8 +59,7 @@ pub(super) fn errors(page: &mut Page, results: &StudyResults, last: &Checkpoint)
     page.figure("errors", "Errors along training", &figure, caption)
 }
 
-pub(super) fn matrices(page: &mut Page, results: &StudyResults) -> Result<()> {
-    let matrices = &results.details.matrices;
+pub(super) fn matrices(page: &mut Page, results: &StudyResults, matrices: &Matrices) -> Result<()> {
     let (hessian, ggn) = (&matrices.hessian, &matrices.ggn);
     let layers = results.blocks.iter().map(|(name, _)| name).zip(matrices.blocks.iter().cloned());
     let map = |title, matrix| {
@@ -165,7 +86,7 @@ pub(super) fn matrices(page: &mut Page, results: &StudyResults) -> Result<()> {
     page.figure("matrices", "The matrices", &Figure::new(maps), &caption)
 }
 
-pub(super) fn spectra(page: &mut Page, details: &Details) -> Result<()> {
+pub(super) fn spectra(page: &mut Page, [hessian, ggn]: &[Spectrum; 2]) -> Result<()> {
     let names = ["H, positive", "H, negative", "GGN"];
     let colors = [Color::Black, Color::Red, Color::Blue];
     let named = |tails: [Series; 3]| {
@@ -176,7 +97,7 @@ pub(super) fn spectra(page: &mut Page, details: &Details) -> Result<()> {
             .zip(colors)
             .map(|((tail, name), color)| tail.label(name).color(color))
     };
-    let (panels, caption) = match (&details.hessian_spectrum, &details.ggn_spectrum) {
+    let (panels, caption) = match (hessian, ggn) {
         (Spectrum::Exact(hessian), Spectrum::Exact(ggn)) => {
             let top = largest(hessian).max(largest(ggn)).max(1e-200);
             let line = |values: Vec<f64>| {
@@ -228,62 +149,6 @@ pub(super) fn spectra(page: &mut Page, details: &Details) -> Result<()> {
     page.figure("spectra", "The spectra", &Figure::new(panels), caption)
 }
 
-pub(super) fn attribution(page: &mut Page, results: &StudyResults, last: &Checkpoint) -> Result<()> {
-    let parts = leading_parts(last, MAX_PARTS);
-    let shares: Vec<Measurement> = parts.iter().map(|(_, term)| term.share).collect();
-    let names = Scale::categories(parts.iter().map(|(name, _)| name));
-    let bars = Series::bars(values(&shares)).errors(margins(&shares));
-    let mut figure =
-        Figure::new([Plot::new("Shares at the last checkpoint", "⟨T, R⟩ / ‖R‖²", names).with(bars)]);
-
-    // The first layer's term, for one, is zero at every point.
-    let followed: Vec<&String> = leading_parts(last, 6)
-        .into_iter()
-        .filter(|part| part.1.frobenius.value > 0.0)
-        .map(|part| &part.0)
-        .collect();
-    if results.checkpoints.len() > 1 && !followed.is_empty() {
-        let lines = |read: fn(&curvature::compare::Attribution) -> Measurement| {
-            followed.iter().map(move |&name| {
-                along_training(results, |at| {
-                    at.residual.parts.iter().find(|part| part.0 == *name).map(|part| read(&part.1))
-                })
-                .label(name)
-            })
-        };
-        let terms = results
-            .checkpoints
-            .iter()
-            .flat_map(|at| &at.residual.parts)
-            .filter(|part| followed.contains(&&part.0));
-        let norms = fitting("Frobenius norm", terms.map(|part| part.1.frobenius.value));
-        let whole = along_training(results, |at| Some(at.residual.frobenius))
-            .label("all of R")
-            .color(Color::Black)
-            .dashed();
-        figure = figure
-            .with(
-                Plot::new("Shares along training", epochs(last), "⟨T, R⟩ / ‖R‖²")
-                    .with(Series::horizontal(0.0))
-                    .with_all(lines(|term| term.share)),
-            )
-            .with(
-                Plot::new("Sizes along training", epochs(last), norms)
-                    .with_all(lines(|term| term.frobenius))
-                    .with(whole),
-            );
-    }
-    let mut caption =
-        "The residual R = H − GGN is exactly the sum of one term T for each part of the model. \
-        The shares sum to 1; a negative one means that the term cancels others."
-            .to_string();
-    if parts.len() < last.residual.parts.len() {
-        caption +=
-            &format!(" Shown are the largest {MAX_PARTS} of {}.", counted(last.residual.parts.len(), "part"));
-    }
-    page.figure("attribution", "Where the gap comes from", &figure, &caption)
-}
-
 pub(super) fn diagonals(
     page: &mut Page,
     Diagonals { hessian, ggn, hutchinson, .. }: &Diagonals,
@@ -326,11 +191,11 @@ pub(super) fn diagonals(
 }
 
 pub(super) fn costs(page: &mut Page, results: &StudyResults, last: &Checkpoint) -> Result<()> {
-    let points = last.errors.iter().zip(last.numbers_stored.values()).map(|((&kind, error), &stored)| {
-        let error = [error.relative_frobenius];
-        (kind, Series::points([stored as f64], values(&error)).errors(margins(&error)))
+    let points = last.numbers_stored.iter().filter_map(|(&kind, &stored)| {
+        let error = [last.error(kind)?];
+        Some((kind, Series::points([stored as f64], values(&error)).errors(margins(&error))))
     });
-    let scale = fitting(ERROR, last.errors.values().map(|error| error.relative_frobenius.value));
+    let scale = fitting(ERROR, last.errors.keys().filter_map(|&kind| Some(last.error(kind)?.value)));
     let mut figure = Figure::new([
         Plot::new("Error against memory", Scale::log("numbers stored"), scale).with_all(styled(points))
     ]);
@@ -340,9 +205,10 @@ pub(super) fn costs(page: &mut Page, results: &StudyResults, last: &Checkpoint) 
         whichever is less. Markers may coincide; the table has each one's relative errors."
             .to_string();
 
-    let Diagonals { hessian, ggn, errors_by_probes, .. } = &results.details.diagonals;
-    let norm = |values: &Array1<f64>| values.fold(0.0, |norm: f64, &value| norm.hypot(value));
-    if let (Some(exact), Some(ggn)) = (hessian.as_ref().filter(|exact| largest(exact) > 0.0), ggn) {
+    if let Some(Diagonals { hessian: Some(exact), ggn: Some(ggn), errors_by_probes, .. }) =
+        &results.details.diagonals
+        && largest(exact) > 0.0
+    {
         let (probes, errors): (Vec<f64>, Vec<f64>) =
             errors_by_probes.iter().map(|&(count, error)| (count as f64, error)).unzip();
         let off_diagonal = ((last.hessian.frobenius.value / norm(exact)).powi(2) - 1.0).max(0.0);

@@ -1,17 +1,58 @@
 //! The sentences that open a study's report.
 
-use curvature::compare::{Attribution, Measurement};
-use curvature::study::{Approximation, Checkpoint, StudyResults};
+use curvature::compare::Measurement;
+use curvature::study::{Approximation, Checkpoint, Rung, StudyResults};
 
-use super::{measurement, with_unit};
+use super::attribution::by_module;
+use super::marks::margin;
+use super::measures::step;
+use super::tables::{measurement, with_unit};
+use super::verdict::verdicts;
 use crate::plot::significant;
 use crate::report::page::counted;
 
+/// The most items that a sentence names.
+const MAX_NAMED: usize = 6;
+
 pub(super) fn findings(results: &StudyResults, last: &Checkpoint) -> Vec<String> {
-    let unavailable =
-        last.unavailable.iter().map(|(kind, reason)| format!("Not measured: {} ({reason}).", kind.label()));
-    let main = [gap(results, last), cause(last), cheapest(results, last), Some(negative_curvature(last))];
-    main.into_iter().flatten().chain(unavailable).collect()
+    let is_priced = |kind: &Approximation| results.cost.left_out.iter().any(|item| item.what == kind.label());
+    let lacking = last.unavailable.iter().filter(|(kind, _)| !is_priced(kind));
+    let lacking = lacking.map(|(kind, reason)| format!("Not measured: {} ({reason}).", kind.label()));
+    let main = [
+        gap(results, last),
+        cause(last),
+        Some(format!("{} {}", negative_curvature(last), bulk(last))),
+        steepest_step(last),
+    ];
+    main.into_iter()
+        .flatten()
+        .chain(verdicts(last))
+        .chain(single_draws(last))
+        .chain(lacking)
+        .chain(left_out_note(results))
+        .collect()
+}
+
+/// What a study's budget left out, and how to ask for it. `None` if it left out nothing.
+pub fn left_out_note(results: &StudyResults) -> Option<String> {
+    let cost = &results.cost;
+    let bytes = cost.left_out.iter().map(|item| item.bytes).reduce(f64::max)?;
+    let mut names: Vec<_> = cost.left_out.iter().take(MAX_NAMED).map(|item| item.what.clone()).collect();
+    names.extend(
+        (cost.left_out.len() > MAX_NAMED).then(|| format!("and {} more", cost.left_out.len() - MAX_NAMED)),
+    );
+    let all = cost.planned + cost.left_out.iter().map(|item| item.operations).sum::<f64>();
+    let memory = match bytes > results.study.memory as f64 {
+        true => format!(", and `memory` towards {} bytes", significant(bytes, 2)),
+        false => String::new(),
+    };
+    Some(format!(
+        "Left out for their cost: {}. For more, raise `budget` from {} towards {} operations{memory}. Naming an \
+         approximation measures it at any cost.",
+        names.join("; "),
+        significant(cost.budget, 2),
+        significant(all, 2),
+    ))
 }
 
 fn percent(fraction: Measurement) -> String {
@@ -38,53 +79,83 @@ fn gap(results: &StudyResults, last: &Checkpoint) -> Option<String> {
     })
 }
 
-/// Up to `count` of the parts with the largest terms, in the model's order.
-pub(super) fn leading_parts(checkpoint: &Checkpoint, count: usize) -> Vec<&(String, Attribution)> {
-    let mut parts: Vec<_> = checkpoint.residual.parts.iter().enumerate().collect();
-    parts.sort_by(|(_, a), (_, b)| b.1.frobenius.value.total_cmp(&a.1.frobenius.value));
-    parts.truncate(count);
-    parts.sort_by_key(|(position, _)| *position);
-    parts.into_iter().map(|(_, part)| part).collect()
+/// The two greatest of these shares, leaving out zeros.
+fn greatest(shares: &[(String, Measurement)]) -> Vec<&(String, Measurement)> {
+    let mut shares: Vec<_> = shares.iter().filter(|(_, share)| share.value != 0.0).collect();
+    shares.sort_by(|a, b| b.1.value.total_cmp(&a.1.value));
+    shares.truncate(2);
+    shares
 }
 
 fn cause(last: &Checkpoint) -> Option<String> {
-    if last.residual.frobenius.value == 0.0 {
+    let split = &last.residual;
+    if split.frobenius.value == 0.0 {
         return Some("The residual H − GGN is zero, so no part of the model causes a gap.".into());
     }
-    let mut parts: Vec<_> =
-        last.residual.parts.iter().filter(|(_, term)| term.frobenius.value > 0.0).collect();
-    parts.sort_by(|a, b| b.1.share.value.total_cmp(&a.1.share.value));
-    let (name, term) = parts.first()?;
-    Some(match parts.get(1) {
-        None => format!("All of H − GGN comes from the part “{name}”."),
-        Some((next, second)) => format!(
-            "The part “{name}” causes {} of H − GGN, with a share of {}; “{next}” follows with {}.",
-            if term.share.value > 0.5 { "most" } else { "the largest piece" },
-            percent(term.share),
-            percent(second.share)
-        ),
+    let named = |shares: &[(String, Measurement)]| {
+        let name = |(name, share): &(String, Measurement)| format!("“{name}” ({})", percent(*share));
+        greatest(shares).into_iter().map(name).collect::<Vec<_>>()
+    };
+    let mut sentence = match &greatest(&by_module(split))[..] {
+        [] => return None,
+        [(name, _)] => format!("All of H − GGN comes from “{name}”"),
+        _ => format!("The largest shares of H − GGN come from {}", named(&by_module(split)).join(" and ")),
+    };
+    for (grouping, shares) in
+        [("summed over repeated blocks", &split.roles), ("by kind of operation", &split.operations)]
+    {
+        if shares.len() > 1 {
+            sentence += &format!("; {grouping}, from {}", named(shares).join(" and "));
+        }
+    }
+    Some(sentence + ".")
+}
+
+fn single_draws(last: &Checkpoint) -> Option<String> {
+    let single: Vec<_> =
+        last.draws.iter().filter(|(_, draws)| draws.count == 1).map(|(kind, _)| kind.label()).collect();
+    (!single.is_empty()).then(|| {
+        format!("Random, and measured on one draw, so another seed may differ: {}.", single.join(", "))
     })
 }
 
-fn cheapest(results: &StudyResults, last: &Checkpoint) -> Option<String> {
-    let mut cheap: Vec<_> = last.errors.iter().filter(|(kind, _)| kind.is_cheap()).collect();
-    cheap.sort_by(|a, b| a.1.relative_frobenius.value.total_cmp(&b.1.relative_frobenius.value));
-    let (kind, error) = cheap.first()?;
-    let next = cheap
-        .get(1)
-        .map(|(kind, error)| format!(" Next is {}, at {}.", kind.label(), percent(error.relative_frobenius)));
-    Some(format!(
-        "Of the cheap approximations, {} is closest: its error is {}, and it stores {} for the Hessian's {}.{}",
-        kind.label(),
-        percent(error.relative_frobenius),
-        counted(*last.numbers_stored.get(kind)?, "number"),
-        counted(results.parameters * (results.parameters + 1) / 2, "distinct value"),
-        next.unwrap_or_default()
-    ))
+fn steepest_step(last: &Checkpoint) -> Option<String> {
+    let change = |rung: &&Rung| rung.relative_frobenius;
+    let steepest = last.ladder.iter().max_by(|a, b| change(a).value.total_cmp(&change(b).value))?;
+    let is_lesser = |rung: &&Rung| {
+        change(rung).value + margin(&change(rung)) < change(&steepest).value - margin(&change(&steepest))
+    };
+    let lesser = last.ladder.iter().filter(is_lesser).count();
+    (lesser > 0 && lesser + 1 == last.ladder.len()).then(|| {
+        format!(
+            "Down the ladder, the step {} changes the matrix most, by {}.",
+            step(steepest),
+            percent(change(&steepest))
+        )
+    })
+}
+
+/// The trace, and the outliers that the norm often mostly reflects.
+fn bulk(last: &Checkpoint) -> String {
+    let (hessian, top) = (&last.hessian, &last.hessian.top_eigenvalues);
+    let trace = format!("The trace is {}", signed(hessian.trace));
+    if top.len() < 2 || hessian.frobenius.value == 0.0 {
+        return trace + ".";
+    }
+    let values: Vec<_> = top.iter().map(|&value| signed(value)).collect();
+    format!(
+        "{trace}, the Frobenius norm {}, and the greatest eigenvalues {}.",
+        signed(hessian.frobenius),
+        values.join(", ")
+    )
+}
+
+fn signed(figure: Measurement) -> String {
+    measurement(figure).replace('-', "−")
 }
 
 fn negative_curvature(last: &Checkpoint) -> String {
-    let (hessian, signed) = (&last.hessian, |end| measurement(end).replace('-', "−"));
+    let hessian = &last.hessian;
     let greatest = signed(hessian.greatest_eigenvalue);
     let Some(least) = hessian.least_eigenvalue.map(signed) else {
         let known = match hessian.least_eigenvalue_at_most.filter(|&bound| bound < 0.0) {
