@@ -1,10 +1,11 @@
 //! No matrix-free or diagonal quantity holds the per-sample Jacobians. One test, since the allocator counts all.
 
-use ad_core::ndarray::{Array1, ArrayD};
+use ad_core::linalg::norm;
+use ad_core::ndarray::{Array1, ArrayD, Axis, concatenate};
 use ad_core::random::{normal, seeded};
-use ad_core::{Layout, LinearOperator, Var, evaluate};
+use ad_core::{CACHE_BUDGET_BYTES, Layout, LinearOperator, Var, evaluate};
 use curvature::nn::{Conv2d, conv2d, layer_norm};
-use curvature::{Activation, Loss, Mlp, Model, Problem, Result};
+use curvature::{Activation, Batch, Loss, Mlp, Model, Problem, Result, Source};
 use peak_alloc::PeakAlloc;
 
 #[global_allocator]
@@ -59,6 +60,47 @@ fn assert_lean_in_width() -> Result<()> {
     Ok(())
 }
 
+/// This many batches of one shape, made when they are read.
+struct Generated(u64);
+
+impl Source for Generated {
+    fn batches(&self) -> Result<Box<dyn Iterator<Item = Result<Batch>> + '_>> {
+        Ok(Box::new(
+            (0..self.0).map(|seed| Batch::new(&normal((500, 20), &mut seeded(seed)), &Array1::zeros(500))),
+        ))
+    }
+
+    fn keep_bytes(&self) -> usize {
+        0
+    }
+}
+
+/// The product of a Monte Carlo Fisher, and the most memory that it took.
+fn product(width: usize, source: impl Source + 'static) -> Result<(Array1<f64>, usize)> {
+    let (mlp, start) = (Mlp::new([20, width, 1], Activation::Tanh)?, HEAP.current_usage());
+    HEAP.reset_peak_usage();
+    let here = Problem::from_source(&mlp.model(), Loss::Squared, source)?.at(&mlp.init(&mut seeded(0)))?;
+    let product = here.monte_carlo_fisher(1, &mut seeded(0))?.apply(here.params())?;
+    Ok((product, HEAP.peak_usage().saturating_sub(start)))
+}
+
+fn assert_lean_in_batches() -> Result<()> {
+    let (peak, data) = (product(4, Generated(100))?.1, 8 * 100 * 500 * 20);
+    assert!(peak < data / 2, "a product took {peak} bytes, and the data take {data}");
+    // The hidden layers of these batches take twice the budget. The rows repeat, so the draws must go on counting.
+    let (width, batch) = (2048, Generated(1).batches()?.next().unwrap()?);
+    let (held, peak) = product(width, vec![batch; 2 * CACHE_BUDGET_BYTES / (8 * 500 * width)])?;
+    assert!(
+        (CACHE_BUDGET_BYTES / 2..CACHE_BUDGET_BYTES * 5 / 4).contains(&peak),
+        "held work took {peak} bytes"
+    );
+    let rows = normal((500, 20), &mut seeded(0));
+    let all = concatenate(Axis(0), &vec![rows.view(); 2 * CACHE_BUDGET_BYTES / (8 * 500 * width)]).unwrap();
+    let whole = product(width, vec![Batch::new(&all, &Array1::zeros(all.nrows()))?])?.0;
+    assert!(norm(&(&held - &whole)) < 1e-12 * norm(&whole));
+    Ok(())
+}
+
 #[test]
 fn products_diagonals_and_kronecker_factors_need_far_less_than_the_jacobians() -> Result<()> {
     // Each thread has scratch memory, and a packing buffer that faer reserves on its first large product.
@@ -68,6 +110,7 @@ fn products_diagonals_and_kronecker_factors_need_far_less_than_the_jacobians() -
         let rng = &mut seeded(0);
         assert_lean(&Mlp::new([30, 40, CLASSES], Activation::Tanh)?.model(), &normal(vec![1500, 30], rng))?;
         assert_lean_in_width()?;
+        assert_lean_in_batches()?;
         assert_lean(&convolutional(), &normal(vec![1500, 1, 6, 6], rng))
     })
 }

@@ -6,6 +6,7 @@
 use ad_core::ndarray::Array1;
 use ad_core::{Error, Result, Var, einsum, select, validate};
 
+use super::label::{surprise, total};
 use super::weighted;
 
 /// Which axis of one sample's outputs counts the classes. The others count positions.
@@ -22,10 +23,13 @@ pub enum ClassAxis {
 /// A sample's target is a class index for each position, or probabilities t in the shape of its outputs.
 ///
 /// ```
+/// use curvature::ad_core::{Var, evaluate, ndarray::array};
 /// use curvature::{ClassAxis, CrossEntropy, Loss};
 ///
 /// let per_token = Loss::CrossEntropy(CrossEntropy { ignored: Some(-100), ..CrossEntropy::new(ClassAxis::Last) });
-/// # let _ = per_token;
+/// let [loss] = evaluate(|| [per_token.value(Var::zeros([3, 5]), Var::constant(&array![4.0, 0.0, -100.0]))])?;
+/// assert!((loss.sum() - 2.0 * 5f64.ln()).abs() < 1e-15);
+/// # Ok::<(), curvature::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct CrossEntropy {
@@ -91,66 +95,71 @@ impl Classes<'_> {
         outputs.reshape(self.shape(self.classes, self.positions))
     }
 
-    fn over_classes(self, x: Var) -> Var {
-        x.sum_axis(self.axis).insert_axis(self.axis)
+    fn by_class(self, x: Var) -> Var {
+        x.reshape(self.shape(self.classes, 1))
     }
 
-    fn has_labels(self, target: Var) -> bool {
-        target.size() == self.positions
+    /// The labels, if the targets are labels, with class 0 for those that are ignored; and whether each counts, if
+    /// any may not.
+    fn labels(self, target: Var) -> Option<(Var, Option<Var>)> {
+        let labels =
+            (target.size() == self.positions).then(|| target.reshape(self.shape(1, self.positions)))?;
+        let counts = self.loss.ignored.map(|ignored| 1.0 - labels.equal(ignored as f64));
+        Some((counts.map_or(labels, |counts| select(counts, labels, 0.0)), counts))
     }
 
     /// q.
     fn weights(self, target: Var) -> Var {
-        let CrossEntropy { ignored, class_weights, smoothing, .. } = self.loss;
-        let by_class = |x: Var| x.reshape(self.shape(self.classes, 1));
-        let labels = self.has_labels(target).then(|| target.reshape(self.shape(1, self.positions)));
-        let mut q =
-            labels.map_or_else(|| self.matrix(target), |t| by_class(Var::arange(self.classes)).equal(t));
-        if *smoothing > 0.0 {
-            q = (1.0 - smoothing) * q + smoothing / self.classes as f64;
-        }
-        if let Some(weights) = class_weights {
-            q *= by_class(Var::constant(weights));
-        }
-        labels.zip(*ignored).map_or(q, |(labels, ignored)| select(labels.equal(ignored as f64), 0.0, q))
+        let (labels, smoothing) = (self.labels(target), self.loss.smoothing);
+        let one_hot = |(labels, _)| self.by_class(Var::arange(self.classes)).equal(labels);
+        let q = (1.0 - smoothing) * labels.map_or_else(|| self.matrix(target), one_hot)
+            + smoothing / self.classes as f64;
+        let factors =
+            [self.class_weights().map(|weights| self.by_class(weights)), labels.and_then(|own| own.1)];
+        factors.into_iter().flatten().fold(q, |q, factor| q * factor)
     }
 
-    /// log p, and m unless it is 1. A position of no mass gets logits of zero, whatever it had.
-    fn distribution(self, outputs: Var, target: Var) -> (Var, Option<Var>) {
-        let f = self.matrix(outputs);
-        if self.has_labels(target) && self.loss.ignored.is_none() && self.loss.class_weights.is_none() {
-            return (f.log_softmax(self.axis), None);
-        }
-        let mass = self.over_classes(self.weights(target));
-        (select(mass.gt(0.0), f, 0.0).log_softmax(self.axis), Some(mass))
+    fn class_weights(self) -> Option<Var> {
+        self.loss.class_weights.as_ref().map(|weights| Var::constant(weights))
+    }
+
+    /// The logits, and m unless it is 1. A position of no mass gets logits of zero, whatever it had.
+    fn logits(self, outputs: Var, target: Var) -> (Var, Option<Var>) {
+        let mass = match self.labels(target) {
+            Some((_, counts)) if self.loss.class_weights.is_none() => counts,
+            _ => Some(total(self.weights(target), self.axis)),
+        };
+        let logits = self.matrix(outputs);
+        (mass.map_or(logits, |mass| select(mass.gt(0.0), logits, 0.0)), mass)
     }
 
     pub(super) fn value(self, outputs: Var, target: Var) -> Var {
-        let (log_p, q) = (self.distribution(outputs, target).0, self.weights(target));
-        let is_one_hot =
-            self.has_labels(target) && self.loss.smoothing == 0.0 && self.loss.class_weights.is_none();
-        -if is_one_hot { select(q, log_p, 0.0) } else { weighted(q, log_p) }.sum()
+        let (logits, mass) = self.logits(outputs, target);
+        match self.labels(target).filter(|_| self.loss.smoothing == 0.0) {
+            Some((labels, _)) => (mass.unwrap_or(1.0.into()) * surprise(logits, labels, self.axis)).sum(),
+            None => -weighted(self.weights(target), logits.log_softmax(self.axis)).sum(),
+        }
     }
 
     /// S times `units`, where Λ = S Sᵀ. The column of S for class c is √(m p_c) (e_c − p) at its own position.
+    ///
+    /// Where 1 − p_c loses its digits, that column's share of Λ is of second order, so Λ keeps its own.
     pub(super) fn root(self, outputs: Var, target: Var, units: Var) -> Var {
-        let (log_p, mass) = self.distribution(outputs, target);
-        let (p, count) = (log_p.exp(), units.dim(1));
+        let (logits, mass) = self.logits(outputs, target);
+        let (p, count) = (logits.softmax(self.axis), units.dim(1));
         let lengths = mass.map_or(p, |mass| mass * p).sqrt().flatten();
         let mut lengths = if count == outputs.size() { lengths } else { einsum("ck,c->k", units, lengths) };
         let units = units.reshape([p.dim(0), p.dim(1), count]);
         if self.positions > 1 {
-            lengths *= self.over_classes(units);
+            lengths *= total(units, self.axis);
         }
-        // 1 − p would lose its digits where the prediction is confident.
-        let directions = select(units, (-log_p.expm1()).insert_axis(2), (-p).insert_axis(2));
-        (directions * lengths).reshape([outputs.size(), count])
+        ((units - p.insert_axis(2)) * lengths).reshape([outputs.size(), count])
     }
 
     /// √m (p − e_c) for drawn classes c. `noise` is positions × draws × 2, uniform on (0, 1].
     pub(super) fn sampled_gradients(self, outputs: Var, target: Var, noise: Var) -> Var {
-        let (log_p, mass) = self.distribution(outputs, target);
-        let p = log_p.exp().move_axis(self.axis, 0);
+        let (logits, mass) = self.logits(outputs, target);
+        let p = logits.softmax(self.axis).move_axis(self.axis, 0);
         let drawn = draw(p, noise.move_axis(2, 0));
         let others = select(drawn, 0.0, p.insert_axis(2));
         let gradients = select(drawn, -others.sum_axis(0), others).move_axis(0, self.axis);

@@ -2,6 +2,7 @@
 
 mod binary;
 mod classes;
+mod label;
 mod targets;
 
 use std::fmt;

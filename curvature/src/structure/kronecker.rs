@@ -2,7 +2,7 @@
 
 use ad_core::ndarray::{ArrayD, Ix2};
 use ad_core::random::seeded;
-use ad_core::{Result, Var, einsum};
+use ad_core::{LinearOperator, Result, Var, einsum};
 
 use super::{Factor, Kfac, KroneckerFactors};
 use crate::Curvature;
@@ -12,6 +12,8 @@ use crate::problem::Trace;
 
 /// An array with no Kronecker structure gets its exact block up to this many entries, 32 MiB, and else its diagonal.
 const LARGEST_EXACT_BLOCK: usize = 2048;
+/// An eigendecomposition of n rows takes about as long as this many times n³ operations of a matrix product.
+const EIGEN_FLOPS: f64 = 20.0;
 
 /// How a weight that meets several vectors in one sample, as in a convolution or a transformer, gets its factors.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -133,6 +135,29 @@ impl Curvature {
             decay: self.decay(),
             sampled: false,
         })
+    }
+
+    /// Roughly the floating-point operations of [`kfac_with`](Self::kfac_with), and those that
+    /// [`ekfac_with`](Self::ekfac_with) adds to them.
+    pub(crate) fn kronecker_flops(&self, options: &KroneckerOptions) -> Result<[f64; 2]> {
+        let (problem, stand_in) = (self.problem(), self.stand_in(options)?);
+        let rank = stand_in.as_ref().unwrap_or(self).kind.rank(problem.outputs()) as f64;
+        let outline = problem.model().outline(&problem.census().inputs[0])?;
+        let passes = (1.0 + 0.25 * rank) * self.product_flops();
+        Ok(outline.layers.iter().zip(&outline.positions).fold(
+            [passes; 2],
+            |[kfac, ekfac], (layer, &positions)| {
+                let [outputs, inputs] = [layer.rows, layer.columns()]
+                    .map(|side| if options.is_dense(layer, side) { side as f64 } else { 0.0 });
+                let (vectors, size) = ((problem.rows() * positions) as f64, layer.block.indices.len() as f64);
+                let factors = vectors * (rank * outputs * outputs + inputs * inputs);
+                let squares = 2.0 * vectors * size * if layer.role == Role::Single { 1.0 } else { rank };
+                [
+                    kfac + factors,
+                    ekfac + 2.0 * factors + squares + EIGEN_FLOPS * (outputs.powi(3) + inputs.powi(3)),
+                ]
+            },
+        ))
     }
 
     /// The Monte Carlo Fisher that gives this matrix's factors, if it has too many outputs to give its own.

@@ -1,7 +1,8 @@
+use curvature::ad_core::Layout;
 use curvature::ad_core::random::{normal, seeded};
-use curvature::laplace::{Laplace, Predictive, Structure};
-use curvature::ndarray::{Array1, Axis, array};
-use curvature::{Activation, Loss, Mlp, Problem};
+use curvature::laplace::{Laplace, Predictive, Structure, Tune};
+use curvature::ndarray::{Array1, Array2, Axis, array};
+use curvature::{Activation, ClassAxis, CrossEntropy, Loss, Mlp, Model, Problem, Reduction};
 
 use crate::{assert_close, assert_refused, data, network};
 
@@ -75,4 +76,45 @@ fn a_prediction_that_does_not_suit_the_loss_is_refused() {
     assert_refused(regression.sampled_probabilities(10, &mut seeded(0)), "Squared");
     assert_refused(classification.observation_variance(), "Softmax");
     assert_refused(classification.sampled_probabilities(1, &mut seeded(0)), "samples");
+}
+
+#[test]
+fn each_position_has_its_own_softmax_at_any_length() {
+    let (tokens, params) = (array![[0.0, 1.0, 1.0], [2.0, 0.0, 1.0]], normal(12, &mut seeded(0)));
+    let laplace = |classes: ClassAxis, structure, tokens: &Array2<f64>| {
+        let model = Model::new(Layout::new().with("table", [3, 2]).with("head", [3, 2]), move |p, tokens| {
+            let logits = p.get("head").matmul(p.get("table").gather(tokens).tanh().t());
+            if classes == ClassAxis::First { logits } else { logits.t() }
+        });
+        let problem =
+            Problem::new(&model, Loss::CrossEntropy(CrossEntropy::new(classes)), tokens, tokens).unwrap();
+        Laplace::new(&problem.at(&params).unwrap().ggn(), structure, 0.5).unwrap()
+    };
+    // The positions do not interact, so they might as well be rows.
+    let (apart, new) = (tokens.to_shape((6, 1)).unwrap().to_owned(), array![[2.0, 1.0]]);
+    for structure in [Structure::Dense, Structure::Kfac, Structure::Diagonal] {
+        let expected =
+            laplace(ClassAxis::Last, structure, &apart).predict(&new.t()).unwrap().probit().unwrap();
+        for (classes, expected) in [(ClassAxis::Last, expected.view()), (ClassAxis::First, expected.t())] {
+            let found = laplace(classes, structure, &tokens).predict(&new).unwrap().probit().unwrap();
+            assert_close(&found.row(0), &expected.flatten(), 1e-12);
+        }
+    }
+}
+
+#[test]
+fn a_mean_squared_error_has_the_posterior_of_the_squared_loss() {
+    for matrix in [curvature::Point::ggn, curvature::Point::empirical_fisher] {
+        let [found, expected] = [Loss::SquaredError, Loss::Squared].map(|loss| {
+            let (problem, params) = network(loss);
+            let here = problem.reduction(Reduction::MeanOfTerms).at(&params).unwrap();
+            let tuned = Laplace::new(&matrix(&here), Structure::Kfac, 1.0)
+                .unwrap()
+                .tuned(Tune::PriorAndNoise)
+                .unwrap();
+            let variances = tuned.predict(&array![[0.1, 0.2, 0.3]]).unwrap().observation_variance().unwrap();
+            Array1::from_iter(variances.into_iter().chain([tuned.log_evidence()]))
+        });
+        assert_close(&found, &expected, 1e-10);
+    }
 }

@@ -26,18 +26,25 @@ pub fn all(here: &Point, hyperparameters: Hyperparameters) -> Vec<(Laplace, Arra
         .into()
 }
 
-/// A perceptron; its last layer; and a model with a weight used twice, a gain and an unused array.
+/// A perceptron; its last layer; and a model with a weight used twice, a gain, an unused array and an
+/// embedding that is tied to its head.
 fn points() -> [Point; 3] {
     let (problem, params) = network(Loss::Softmax);
     let (last, own) = problem.subset(&["2.weight", "2.bias"], &params).unwrap();
-    let layout = Layout::new().with("tied", [3, 3]).with("bias", [3]).with("gain", [3]).with("unused", [2]);
+    let layout = Layout::new()
+        .with("tied", [3, 3])
+        .with("bias", [3])
+        .with("gain", [3])
+        .with("unused", [2])
+        .with("table", [3, 2]);
     let model = Model::new(layout, |p, x| {
         let layer = |x| p.get("tied").matmul(x) + p.get("bias");
-        p.get("gain") * layer(layer(x).tanh()) + x
+        p.get("gain") * layer(layer(x).tanh())
+            + p.get("table").matmul(p.get("table").gather(x.gt(0.0)).mean_axis(0))
     });
     let (inputs, targets) = data(&Loss::Logistic, 30);
     let tied = Problem::new(&model, Loss::Logistic, &inputs, &targets).unwrap();
-    [problem.at(&params), last.at(&own), tied.at(&normal(17, &mut seeded(3)))].map(Result::unwrap)
+    [problem.at(&params), last.at(&own), tied.at(&normal(23, &mut seeded(3)))].map(Result::unwrap)
 }
 
 fn precision(curvature: &Array2<f64>, prior: f64) -> Array2<f64> {

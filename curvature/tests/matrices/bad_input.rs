@@ -147,10 +147,12 @@ fn everything(here: &Point) -> Vec<ad_core::Result<()>> {
 
 #[test]
 fn a_nan_inside_the_model_is_named_with_its_line() {
-    let (root, line) = (model(&[("w", &[1, 1])], |p, x| p[0].matmul(x).sqrt()), line!());
-    let problem = Problem::new(&root, Loss::Squared, &array![[1.0], [-1.0]], &array![0.0, 0.0]).unwrap();
-    for result in everything(&problem.at(&array![1.0]).unwrap()) {
-        assert_refused(result, &["sqrt", &format!("bad_input.rs:{line}:")]);
+    let (root, line) = (model(&[("w", &[2, 1])], |p, x| p[0].matmul(x).sqrt()), line!());
+    for (loss, width) in [(Loss::Squared, 2), (Loss::Logistic, 2), (Loss::Softmax, 1)] {
+        let problem = Problem::new(&root, loss, &array![[1.0], [-1.0]], &Array2::zeros((2, width))).unwrap();
+        for result in everything(&problem.at(&array![1.0, 2.0]).unwrap()) {
+            assert_refused(result, &["sqrt", &format!("bad_input.rs:{line}:")]);
+        }
     }
 }
 

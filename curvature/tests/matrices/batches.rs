@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use ad_core::ndarray::{Array1, Array2, Axis, array};
 use ad_core::random::rand::seq::SliceRandom;
 use ad_core::random::{normal, seeded};
-use ad_core::{Error, Layout, LinearOperator, Recording, Result, Watch};
+use ad_core::{Error, Layout, LinearOperator, Recording, Result, Watch, custom_jvp};
 use curvature::{Activation, Batch, ClassAxis, CrossEntropy, Loss, Model, Point, Problem, Reduction, Source};
 
 use crate::cases::{Case, for_each_case, language_model, model};
@@ -204,6 +204,21 @@ fn a_model_and_a_loss_are_recorded_once_for_each_shape() {
         );
     }
     assert_eq!(calls.load(Ordering::Relaxed), 2);
+}
+
+#[test]
+fn a_new_batch_needs_no_new_plan() {
+    static DIFFERENTIATED: AtomicUsize = AtomicUsize::new(0);
+    let counting = model(&[("w", &[])], |p, x| {
+        custom_jvp([p[0] * x], |[z]| z, |_, _, [t]| (DIFFERENTIATED.fetch_add(1, Ordering::Relaxed), t).1)
+    });
+    let problem = Problem::new(&counting, Loss::Squared, &array![1.0], &array![0.0]).unwrap();
+    let product = |problem: &Problem| problem.at(&array![1.0]).unwrap().ggn().apply(&array![1.0]).unwrap()[0];
+    assert_eq!(product(&problem), 1.0);
+    let before = DIFFERENTIATED.load(Ordering::Relaxed);
+    let other = problem.with_batch(Batch::new(&array![3.0], &array![5.0]).unwrap()).unwrap();
+    assert_eq!(product(&other.weight_decay(0.5).unwrap().reduction(Reduction::Mean)), 9.5);
+    assert!(before > 0 && DIFFERENTIATED.load(Ordering::Relaxed) == before);
 }
 
 #[test]

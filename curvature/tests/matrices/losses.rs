@@ -2,7 +2,7 @@
 
 use ad_core::ndarray::{Array1, Array2, ArrayD, ArrayRef, Axis, Dimension, array, stack};
 use ad_core::random::seeded;
-use ad_core::{LinearOperator, Var};
+use ad_core::{LinearOperator, Var, check_derivatives};
 use approx::assert_relative_eq;
 use curvature::{Batch, BinaryCrossEntropy, ClassAxis, CrossEntropy, Loss, Model, Point, Problem};
 
@@ -63,7 +63,26 @@ fn the_softmax_keeps_its_relative_accuracy_when_saturated_huge_or_masked() {
     }
 }
 
-/// The loss, the gradient and a sum over each form of each matrix.
+#[test]
+fn the_curvature_of_a_confident_mistake_keeps_its_relative_accuracy() {
+    let expected = E * array![[1.0, -1.0], [-1.0, 1.0]];
+    for here in at_logits(&Loss::Softmax, array![0.0, 40.0], array![[0.0, 0.0]]) {
+        assert_eq!(here.value_and_grad(), Ok((40.0, array![-1.0, 1.0])));
+        for matrix in [here.hessian(), here.ggn()] {
+            assert_entries(&matrix.to_dense().unwrap(), &expected);
+            assert_entries(&matrix.apply_rows(&Array2::eye(2)).unwrap(), &expected);
+        }
+    }
+}
+
+#[test]
+fn the_closed_forms_for_labels_pass_the_derivative_checker() {
+    let loss = Loss::CrossEntropy(CrossEntropy::new(ClassAxis::Last));
+    let value = |f: Var| loss.value(f, Var::constant(&array![2.0, 0.0]));
+    check_derivatives(value, &array![[0.3, -1.0, 0.5], [0.1, 3.0, -0.2]]).unwrap();
+}
+
+/// The loss, the gradient and each form of each matrix, in one vector.
 pub fn summary(here: &Point) -> Array1<f64> {
     let (loss, gradient) = here.value_and_grad().unwrap();
     let mut all = Vec::from_iter([loss].into_iter().chain(gradient));
