@@ -16,8 +16,8 @@ use crate::{Result, jacobian};
 /// The entries that one batch's Jacobians, or their factors, may have: 32 MiB.
 const BATCH_ENTRIES: usize = 1 << 22;
 /// A low-rank covariance is the prior's minus a correction. Past this ratio between the precision's eigenvalues,
-/// that subtraction could lose too many digits.
-const LOW_RANK_CONDITION: f64 = 1e6;
+/// that subtraction could lose too many digits, in `f64` and in `f32`.
+const LOW_RANK_CONDITION: [f64; 2] = [1e6, 1e2];
 
 /// One batch's outputs, and the other array that `record` makes of its Jacobians' factors.
 fn run(
@@ -51,7 +51,8 @@ pub(super) fn predict(laplace: &Laplace, inputs: &[ArrayViewD<f64>]) -> Result<P
 
     let (spectral, low_rank) = match &precision.curvature.form {
         Form::Spectral(spectral @ Spectral::LowRank { values, .. }) => {
-            let limit = LOW_RANK_CONDITION * precision.eigenvalue(0.0);
+            let is_single = problem.computes_in() == ad_core::Precision::Single;
+            let limit = LOW_RANK_CONDITION[usize::from(is_single)] * precision.eigenvalue(0.0);
             (values.iter().all(|&a| precision.eigenvalue(a) <= limit).then_some(spectral), values.len())
         }
         Form::Spectral(spectral) => (Some(spectral), 0),

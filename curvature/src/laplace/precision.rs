@@ -75,7 +75,7 @@ impl Precision {
             return spectral.map(&|value| self.eigenvalue(value).recip());
         }
         let blocks = self.factors.iter().map(|(block, factor)| Ok((block.clone(), factor.inverse()?)));
-        Ok(Box::new(BlockDiagonal { blocks: blocks.collect::<Result<_>>()? }))
+        Ok(Box::new(BlockDiagonal { blocks: blocks.collect::<Result<_>>()?, precision: Default::default() }))
     }
 
     /// The product with a root, and roughly its floating-point operations for one row.

@@ -156,7 +156,7 @@ impl Spectral {
             Self::Kronecker(blocks) => {
                 let mut blocks = blocks.clone();
                 blocks.iter_mut().for_each(|block| block.values.mapv_inplace(f));
-                Box::new(Ekfac { blocks, decay: 0.0, sampled: false })
+                Box::new(Ekfac { blocks, decay: 0.0, sampled: false, precision: Default::default() })
             }
             Self::LowRank { values, vectors } => {
                 Box::new(shifted(LowRank::new(values.mapv(f) - f(0.0), vectors.clone())?, f(0.0))?)

@@ -15,8 +15,8 @@ use crate::problem::Trace;
 
 /// About how many products Lanczos iteration takes for each eigenpair.
 const LANCZOS_PRODUCTS: f64 = 30.0;
-/// An eigenvector Vᵀu / √λ loses its accuracy when λ is below this fraction of the greatest.
-const SMALLEST_EIGENVALUE: f64 = 1e-8;
+/// No residual can be asked to be smaller than this many roundings of the greatest eigenvalue.
+const ROUNDINGS: f64 = 256.0;
 
 impl Curvature {
     /// The `count` greatest eigenvalues, and their eigenvectors.
@@ -26,8 +26,13 @@ impl Curvature {
     pub fn eigenpairs(&self, count: usize, rng: &mut impl Rng) -> Result<Eigenpairs> {
         match if self.gram_is_cheaper(count) { self.gram_eigenpairs(count)? } else { None } {
             Some(pairs) => Ok(pairs),
-            None => lanczos(self, count, End::Largest, LanczosOptions::default(), rng),
+            None => lanczos(self, count, End::Largest, self.lanczos_options(), rng),
         }
+    }
+
+    fn lanczos_options(&self) -> LanczosOptions {
+        let (default, epsilon) = (LanczosOptions::default(), self.problem().computes_in().epsilon());
+        LanczosOptions { tolerance: default.tolerance.max(ROUNDINGS * epsilon), ..default }
     }
 
     fn gram_is_cheaper(&self, count: usize) -> bool {
@@ -64,7 +69,8 @@ impl Curvature {
         let eigen = symmetric_eigen(&gram)?;
         let top = s![gram.nrows() - count..;-1];
         let values = eigen.values.slice(top).to_owned();
-        if values[count - 1] <= SMALLEST_EIGENVALUE * values[0].max(0.0) {
+        // An eigenvector Vᵀu / √λ loses its accuracy where λ is far below the greatest.
+        if values[count - 1] <= self.problem().computes_in().epsilon().sqrt() * values[0].max(0.0) {
             return Ok(None);
         }
         // V holds the square root of the reduction's factor, and a sum over the data all of it.
@@ -86,7 +92,7 @@ impl Curvature {
         let misfit = checked_products(self, &vectors.t())?.reversed_axes() - &vectors * &values;
         let residuals: Array1<f64> = misfit.map_axis(Axis(0), |column| norm(&column));
         let converged =
-            residuals.iter().all(|&residual| residual <= LanczosOptions::default().tolerance * values[0]);
+            residuals.iter().all(|&residual| residual <= self.lanczos_options().tolerance * values[0]);
         Ok(Some(Eigenpairs { values, vectors, residuals, converged, products: count }))
     }
 }

@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use ad_core::ndarray::{Array1, ArrayRef, ArrayRef1, RemoveAxis};
-use ad_core::{Cache, Error, Layout, Plan, Result, Var, validate};
+use ad_core::{Cache, Error, Layout, Plan, Precision, Result, Var, validate};
 
 pub(crate) use self::plans::{Job, Runs, Trace};
 pub use self::point::{GgnFactors, Point};
@@ -62,7 +62,8 @@ struct Definition {
     structure: Arc<Structure>,
     reduction: Reduction,
     decay: f64,
-    /// They depend on the model, its layers and the loss, and on nothing else here.
+    precision: Precision,
+    /// They depend on the model, its layers, the loss and the precision, and on nothing else here.
     plans: Cache<(Job, Arc<Shapes>), Plan>,
 }
 
@@ -102,6 +103,7 @@ impl Problem {
             census: Arc::new(census),
             reduction: Reduction::Sum,
             decay: 0.0,
+            precision: Precision::Double,
             plans: Cache::new(KEPT_PLANS),
         })))
     }
@@ -115,7 +117,7 @@ impl Problem {
     /// The same problem on these rows alone. A batch of known shapes needs no new plan.
     pub fn with_batch(&self, batch: Batch) -> Result<Self> {
         Ok(Self::from_batch(self.model(), self.loss().clone(), batch)?.changed(|new| {
-            (new.reduction, new.decay) = (self.0.reduction, self.0.decay);
+            (new.reduction, new.decay, new.precision) = (self.0.reduction, self.0.decay, self.0.precision);
             if new.structure.layers == self.layers() {
                 new.plans = self.0.plans.clone();
             }
@@ -141,6 +143,13 @@ impl Problem {
     pub fn weight_decay(self, decay: f64) -> Result<Self> {
         validate::non_negative("weight decay", decay)?;
         Ok(self.changed(|problem| problem.decay = decay))
+    }
+
+    /// The same problem computed in these numbers. The default is `f64`. Arguments, results and the sums over
+    /// batches are `f64` in either case.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        self.changed(|problem| (problem.precision, problem.plans) = (precision, Cache::new(KEPT_PLANS)))
     }
 
     /// The problem in the named arrays alone, such as the last layer's, and their part of `params`.
@@ -201,6 +210,11 @@ impl Problem {
     /// λ, the weight decay.
     pub fn decay(&self) -> f64 {
         self.0.decay
+    }
+
+    /// The [`precision`](Self::precision).
+    pub fn computes_in(&self) -> Precision {
+        self.0.precision
     }
 
     pub(crate) fn census(&self) -> &Census {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ad_core::transform::vmap_last;
-use ad_core::{Params, Plan, Result, Var};
+use ad_core::{Params, Plan, PlanOptions, Recording, Result, Var};
 
 use super::Problem;
 use crate::data::{Shapes, samples};
@@ -116,10 +116,8 @@ impl Problem {
         runs: Runs,
         record: impl FnOnce(&[Var]) -> Vec<Var>,
     ) -> Result<Plan> {
-        let point = borrowed(point);
-        match runs {
-            Runs::Alone => Plan::trace(&[&point[..], extra].concat(), record),
-            Runs::AtPoint => Plan::trace_at_point(&point, extra, record),
-        }
+        let recording = Recording::trace(&[&borrowed(point)[..], extra].concat(), record)?;
+        let held = matches!(runs, Runs::AtPoint).then_some(point.len());
+        Plan::new(recording, PlanOptions { precision: self.computes_in(), held })
     }
 }

@@ -3,15 +3,16 @@
 use ad_core::linalg::{Cholesky, matmul, symmetric_eigenvalues};
 use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis, s};
 use ad_core::operator::dense_zeros;
-use ad_core::{Error, LinearOperator, Result, Task, validate};
+use ad_core::{Error, LinearOperator, Precision, Result, Task, validate};
 
-use super::singular;
+use super::{rounding, singular};
 use crate::{Block, Curvature};
 
 /// A matrix's diagonal blocks, one for each of the problem's [blocks](crate::Problem::blocks).
 #[derive(Clone, Debug)]
 pub struct BlockDiagonal {
     pub(crate) blocks: Vec<(Block, Array2<f64>)>,
+    pub(crate) precision: Precision,
 }
 
 impl Curvature {
@@ -26,7 +27,10 @@ impl Curvature {
             task.next(block.indices.len())?;
             self.dense(block.indices.clone()).map(|matrix| (block, matrix))
         };
-        Ok(BlockDiagonal { blocks: blocks.into_iter().map(dense).collect::<Result<_>>()? })
+        Ok(BlockDiagonal {
+            blocks: blocks.into_iter().map(dense).collect::<Result<_>>()?,
+            precision: self.problem().computes_in(),
+        })
     }
 }
 
@@ -47,13 +51,13 @@ impl BlockDiagonal {
                 factor => Some(factor?.inverse()?),
             };
             // An entry of the inverse's diagonal, times the matrix's, is how much that row magnifies rounding.
-            let limit = (f64::EPSILON * damped.nrows() as f64).recip();
+            let limit = rounding(self.precision, damping, damped.nrows()).recip();
             match inverse.filter(|inverse| (&inverse.diag() * &damped.diag()).iter().all(|&x| x < limit)) {
                 Some(inverse) => Ok((block.clone(), inverse)),
                 None => Err(singular(block, symmetric_eigenvalues(&damped)?[0])),
             }
         };
-        Ok(Self { blocks: self.blocks.iter().map(inverse).collect::<Result<_>>()? })
+        Ok(Self { blocks: self.blocks.iter().map(inverse).collect::<Result<_>>()?, ..*self })
     }
 
     /// How many numbers it holds.

@@ -2,9 +2,9 @@
 
 use ad_core::linalg::matmul;
 use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayView2, Axis};
-use ad_core::{LinearOperator, Result, Task, validate};
+use ad_core::{LinearOperator, Precision, Result, Task, validate};
 
-use super::{Kfac, KroneckerFactors, KroneckerOptions, apply_by_layer, singular, two_sided_flops};
+use super::{Kfac, KroneckerFactors, KroneckerOptions, apply_by_layer, rounding, singular, two_sided_flops};
 use crate::layer::{Factors, Layer, Role};
 use crate::model::with_rank;
 use crate::{Block, Curvature};
@@ -28,12 +28,13 @@ fn rotated(x: Array2<f64>, [left, right]: [Option<ArrayView2<f64>>; 2]) -> Resul
 impl Kfac {
     /// The same matrix, in each layer's eigenvectors.
     pub(crate) fn decomposed(&self) -> Result<Ekfac> {
+        let floor = if self.semidefinite { 0.0 } else { f64::NEG_INFINITY };
         let task = Task::start("eigendecompositions", self.stored());
         let block = |own: &KroneckerFactors| {
-            task.next(own.input.stored() + own.output.stored()).and_then(|()| EigenBlock::of(own))
+            task.next(own.input.stored() + own.output.stored()).and_then(|()| EigenBlock::of(own, floor))
         };
         let blocks = self.factors().iter().map(block).collect::<Result<_>>()?;
-        Ok(Ekfac { blocks, decay: self.decay, sampled: self.sampled })
+        Ok(Ekfac { blocks, decay: self.decay, sampled: self.sampled, precision: self.precision })
     }
 
     /// (K + damping · I)⁻¹, where K is this matrix with its weight decay. The damping is added to the Kronecker
@@ -44,9 +45,10 @@ impl Kfac {
 }
 
 impl EigenBlock {
-    /// The eigendecomposition of a Kronecker product.
-    fn of(factors: &KroneckerFactors) -> Result<Self> {
+    /// The eigendecomposition of a Kronecker product, whose factors have no eigenvalue below `floor`.
+    fn of(factors: &KroneckerFactors, floor: f64) -> Result<Self> {
         let ((output, left), (input, right)) = (factors.output.eigen()?, factors.input.eigen()?);
+        let [output, input] = [output, input].map(|values| values.mapv(|value| value.max(floor)));
         let values = &output.insert_axis(Axis(1)) * &input;
         Ok(Self { layer: factors.layer.clone(), bases: [left, right], values })
     }
@@ -63,6 +65,7 @@ pub struct Ekfac {
     pub(crate) blocks: Vec<EigenBlock>,
     pub(crate) decay: f64,
     pub(crate) sampled: bool,
+    pub(crate) precision: Precision,
 }
 
 impl Curvature {
@@ -108,13 +111,14 @@ impl Ekfac {
             *values += self.decay + damping;
             let least = values.fold(f64::INFINITY, |least, &value| least.min(value));
             let greatest = values.fold(0.0, |greatest, &value| value.max(greatest));
-            let rounding = f64::EPSILON * (values.nrows() + values.ncols()) as f64 * greatest;
-            if least <= rounding.max(f64::MIN_POSITIVE) {
+            let zero =
+                rounding(self.precision, self.decay + damping, values.nrows() + values.ncols()) * greatest;
+            if least <= zero.max(f64::MIN_POSITIVE) {
                 return Err(singular(&layer.block, least));
             }
             values.mapv_inplace(f64::recip);
         }
-        Ok(Self { blocks, decay: 0.0, sampled: self.sampled })
+        Ok(Self { blocks, decay: 0.0, ..*self })
     }
 
     /// The arrays that have no Kronecker structure, and so got their exact blocks.

@@ -2,7 +2,7 @@
 
 use ad_core::ndarray::{Array1, Array2, ArrayRef1, Axis};
 use ad_core::operator::dense_zeros;
-use ad_core::{LinearOperator, Result};
+use ad_core::{LinearOperator, Precision, Result};
 
 use super::{Factor, apply_by_layer, two_sided_flops};
 use crate::Block;
@@ -48,6 +48,9 @@ pub struct Kfac {
     pub(super) factors: Vec<KroneckerFactors>,
     pub(super) decay: f64,
     pub(super) sampled: bool,
+    pub(super) precision: Precision,
+    /// Whether the factors are Gram matrices, so that a negative eigenvalue is a rounded zero.
+    pub(super) semidefinite: bool,
 }
 
 impl Kfac {

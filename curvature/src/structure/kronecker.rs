@@ -134,6 +134,8 @@ impl Curvature {
             factors: problem.layers().iter().map(factors).collect(),
             decay: self.decay(),
             sampled: false,
+            precision: problem.computes_in(),
+            semidefinite: self.has_root(),
         })
     }
 

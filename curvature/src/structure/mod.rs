@@ -18,7 +18,7 @@ pub use kfac::{Kfac, KroneckerFactors};
 pub use kronecker::{KroneckerOptions, Sharing};
 
 use ad_core::ndarray::{Array1, Array2, ArrayRef1};
-use ad_core::{Error, Result, validate};
+use ad_core::{Error, Precision, Result, validate};
 
 use crate::Block;
 use crate::layer::Layer;
@@ -42,6 +42,12 @@ fn apply_by_layer<'a, B>(
 /// The floating-point operations of multiplying a layer's matrix by two factors that hold these many numbers.
 fn two_sided_flops(layer: &Layer, [output, input]: [usize; 2]) -> f64 {
     2.0 * (output as f64 * layer.columns() as f64 + input as f64 * layer.rows as f64)
+}
+
+/// The relative size below which an eigenvalue may be a rounded zero. A shift that is added afterwards is exact, so
+/// then only the inversion's own rounding counts.
+fn rounding(precision: Precision, shift: f64, side: usize) -> f64 {
+    side as f64 * if shift > 0.0 { f64::EPSILON } else { precision.epsilon() }
 }
 
 fn singular(block: &Block, least_eigenvalue: f64) -> Error {

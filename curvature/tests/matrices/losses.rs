@@ -21,7 +21,7 @@ fn assert_entries<D: Dimension>(found: &ArrayRef<f64, D>, expected: &ArrayRef<f6
 }
 
 /// Logits that are the parameters plus an additive mask, with the first class as the label.
-fn at_logits(loss: &Loss, logits: Array1<f64>, mask: Array2<f64>) -> [Point; 2] {
+pub fn at_logits(loss: &Loss, logits: Array1<f64>, mask: Array2<f64>) -> [Point; 2] {
     let masked = Model::new(ad_core::Layout::new().with("f", [logits.len()]), |p, mask| p.get("f") + mask);
     let one_hot = Array2::from_shape_fn(mask.raw_dim(), |(_, class)| f64::from(class == 0));
     [array![[0.0]], one_hot]

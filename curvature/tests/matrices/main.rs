@@ -9,6 +9,7 @@ mod known;
 mod losses;
 mod oracle;
 mod peers;
+mod single;
 mod structured;
 
 use ad_core::ndarray::{ArrayRef, Dimension};
