@@ -24,11 +24,11 @@ pub fn silu(x: Var) -> Var {
     x * x.sigmoid()
 }
 
-/// x where it is positive, and α (eˣ − 1) elsewhere.
+/// x where it is positive, and α (eˣ − 1) elsewhere. At 0 its derivatives are α and then 0.
 #[track_caller]
 pub fn elu(x: Var, alpha: f64) -> Var {
-    let positive = x.gt(0.0);
-    select(positive, x, alpha * select(positive, 0.0, x).expm1())
+    let negative = x.lt(0.0);
+    select(negative, alpha * select(negative, x, 0.0).expm1(), leaky_relu(x, alpha))
 }
 
 /// x where it is positive, and `slope` · x elsewhere.

@@ -1,8 +1,9 @@
 //! An exported graph as a flat list of the steps that its output needs.
 //!
-//! `read` makes the steps from the JSON, `screen` refuses those that cannot be imported, and `replay` records the
-//! rest on the tape.
+//! `read` makes the steps from the JSON, `builder` follows changes in place, `screen` refuses the steps that cannot
+//! be imported, and `replay` records the rest on the tape.
 
+mod builder;
 mod place;
 mod read;
 mod replay;
@@ -30,6 +31,7 @@ pub(crate) struct Graph {
 }
 
 /// One use of an operator.
+#[derive(Clone)]
 pub(crate) struct Step {
     /// As PyTorch prints it: `aten.add_.Tensor`.
     pub operator: String,
@@ -46,6 +48,7 @@ pub(crate) struct Step {
     target: Option<Slot>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Arg {
     None,
     Value(Slot),

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::archive::schema::Metadata;
 
+#[derive(Clone)]
 pub(crate) struct Place {
     /// The innermost module's dotted name, which is empty for the model itself.
     pub module: String,

@@ -2,33 +2,18 @@
 
 use std::collections::HashMap;
 
+use super::builder::Builder;
 use super::screen::screen;
 use super::{Arg, Graph, Place, Slot, Step, signature};
-use crate::archive::schema::{self, Argument, InputSpec, Meta, Node};
+use crate::archive::schema::{self, Argument, InputSpec, Node};
 use crate::error::{Result, damaged};
 use crate::rules;
 
 type Names<'a> = HashMap<&'a str, Slot>;
 
-#[derive(Default)]
-struct Reader {
-    steps: Vec<Step>,
-    metas: Vec<Option<Meta>>,
-    /// For each value, the first of those that may share its memory.
-    roots: Vec<Slot>,
-    /// For each root, the values that may share its memory and are up to date.
-    sharers: HashMap<Slot, Vec<Slot>>,
-    /// The result of the step that changed a value in place.
-    replaced: HashMap<Slot, Slot>,
-    /// The step that changed a value through another view of its memory. No rule follows such a change.
-    spoiled: HashMap<Slot, usize>,
-    /// The steps that read a spoiled value, each with the step that spoiled it.
-    misreads: Vec<(usize, usize)>,
-}
-
 impl Graph {
     pub fn read(module: &schema::Module) -> Result<Self> {
-        let (mut reader, mut names, graph) = (Reader::default(), Names::new(), &module.graph);
+        let (mut builder, mut names, graph) = (Builder::default(), Names::new(), &module.graph);
         let [mut parameters, mut fixed, mut inputs] = [(); 3].map(|()| Vec::new());
         for spec in &module.signature.input_specs {
             let (list, arg, name) = match spec {
@@ -38,18 +23,18 @@ impl Graph {
                 InputSpec::UserInput { arg: Argument::Tensor(arg) } => (&mut inputs, arg, &arg.name),
                 _ => continue,
             };
-            list.push((name.clone(), reader.define(&arg.name, graph, &mut names)));
+            list.push((name.clone(), builder.define(&arg.name, graph, &mut names)));
         }
         // A node that reads any other kind of input has no rule, and is listed with the rest of those.
         for name in graph.inputs.iter().flat_map(defined).flatten() {
             if !names.contains_key(name) {
-                reader.define(name, graph, &mut names);
+                builder.define(name, graph, &mut names);
             }
         }
-        reader.block(graph, &mut names, Gradients::Flow)?;
-        let output = reader.resolve(signature::output(module)?, &names)?;
+        builder.block(graph, &mut names, Gradients::Flow)?;
+        let output = builder.resolve(signature::output(module)?, &names)?;
 
-        let Reader { steps, metas, misreads, .. } = reader;
+        let Builder { steps, metas, misreads, .. } = builder;
         let needed = needed(&steps, output, metas.len());
         let misread = misreads.iter().filter(|(step, _)| needed.get(*step).is_none_or(|&needed| needed));
         let kept = steps.iter().zip(&needed).filter_map(|(step, needed)| needed.then_some(step));
@@ -91,23 +76,15 @@ enum Gradients {
     Stop,
 }
 
-impl Reader {
+impl Builder {
     fn define<'a>(&mut self, name: &'a str, graph: &schema::Graph, names: &mut Names<'a>) -> Slot {
-        let slot = self.metas.len();
-        self.metas.push(graph.tensor_values.get(name).cloned());
-        self.roots.push(slot);
+        let slot = self.new_value(graph.tensor_values.get(name).cloned());
         names.insert(name, slot);
         slot
     }
 
-    /// The present value of a name, as read by the step that comes next.
     fn resolve(&mut self, name: &str, names: &Names) -> Result<Slot> {
-        let mut slot = *names.get(name).ok_or_else(|| damaged(format!("`{name}` is used but never made")))?;
-        while let Some(&later) = self.replaced.get(&slot) {
-            slot = later;
-        }
-        self.misreads.extend(self.spoiled.get(&slot).map(|&writer| (self.steps.len(), writer)));
-        Ok(slot)
+        Ok(self.present(*names.get(name).ok_or_else(|| damaged(format!("`{name}` is used but never made")))?))
     }
 
     fn arg(&mut self, argument: &Argument, names: &Names) -> Result<Arg> {
@@ -138,15 +115,12 @@ impl Reader {
         gradients: Gradients,
     ) -> Result<()> {
         for node in &graph.nodes {
-            match (
-                node.target.strip_prefix("torch.ops.higher_order."),
-                node.inputs.first().map(|first| &first.arg),
-            ) {
-                (Some("wrap_with_set_grad_enabled"), Some(Argument::Number(enabled))) => self.inline(
-                    node,
-                    names,
-                    if enabled.0 == 0.0 { Gradients::Stop } else { Gradients::Flow },
-                )?,
+            let first = node.inputs.first().map(|first| &first.arg);
+            match (node.target.strip_prefix("torch.ops.higher_order."), first) {
+                (Some("wrap_with_set_grad_enabled"), Some(Argument::Number(enabled))) => {
+                    let inside = if enabled.0 == 0.0 { Gradients::Stop } else { Gradients::Flow };
+                    self.inline(node, names, inside)?
+                }
                 (Some("wrap_with_autocast"), _) => self.inline(node, names, gradients)?,
                 _ => self.step(node, graph, names, gradients)?,
             }
@@ -186,43 +160,21 @@ impl Reader {
         let results = node.outputs.iter().flat_map(defined);
         let outputs: Vec<_> = results.map(|name| Some(self.define(name?, graph, names))).collect();
 
-        let slot = |(_, arg): &(String, Arg)| arg.slots().first().copied();
-        let (first, out) =
-            (args.first().and_then(slot), args.iter().find(|(name, _)| name == "out").and_then(slot));
-        let target = out.or(first.filter(|_| pure.is_some()));
-        if let (Some(target), Some(&Some(result))) = (target, outputs.first()) {
-            self.overwrite(target, result);
-        } else if let Some(source) = first.filter(|_| rules::may_be_view(name)) {
-            outputs.iter().flatten().for_each(|&view| self.share(source, view));
-        }
-        self.steps.push(Step {
+        let changed = args.iter().find(|(name, _)| name == "out").or(args.first().filter(|_| pure.is_some()));
+        let (target, place) = (changed.and_then(|(_, arg)| arg.slots().pop()), Place::of(&node.metadata));
+        // Decomposing drops `detach` and `no_grad`, but leaves their names on the nodes.
+        let was_detached =
+            place.function.ends_with(".detach") || place.function.ends_with("set_grad_enabled");
+        self.push(Step {
             operator: operator.strip_suffix(".default").unwrap_or(operator).into(),
             name: name.into(),
             rule: rules::find(name),
+            detached: gradients == Gradients::Stop || was_detached,
             args,
             outputs,
-            place: Place::of(&node.metadata),
-            detached: gradients == Gradients::Stop,
+            place,
             target,
         });
         Ok(())
-    }
-
-    fn share(&mut self, source: Slot, view: Slot) {
-        let dtype = |slot: Slot| self.metas[slot].as_ref().map(|meta| meta.dtype);
-        if dtype(source) == dtype(view) {
-            let root = self.roots[source];
-            self.roots[view] = root;
-            self.sharers.entry(root).or_insert_with(|| vec![root]).push(view);
-        }
-    }
-
-    fn overwrite(&mut self, target: Slot, result: Slot) {
-        let root = self.roots[target];
-        for other in self.sharers.insert(root, vec![result]).unwrap_or_default() {
-            self.spoiled.insert(other, self.steps.len());
-        }
-        self.roots[result] = root;
-        self.replaced.insert(target, result);
     }
 }

@@ -21,7 +21,8 @@ pub(super) fn screen<'a>(
         return Err(Error::Refused(format!("{heading}:\n  {}", refused.join("\n  "))));
     }
     let unknown = steps.filter_map(|step| Some((step, without_rule(step, metas)?)));
-    let in_place = misread.map(|step| (step, "changes a tensor in place through a view of it"));
+    let in_place =
+        misread.map(|step| (step, "changes a tensor in place, and another view of its memory is read later"));
     let unsupported = lines(unknown.chain(in_place));
     if unsupported.is_empty() { Ok(()) } else { Err(Error::Unsupported(unsupported)) }
 }

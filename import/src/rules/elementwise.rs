@@ -39,6 +39,7 @@ pub(super) const RULES: Table = &[
     ("log2", Unary(|x| x.log() * LOG2_E)),
     ("log10", Unary(|x| x.log() * LOG10_E)),
     ("logaddexp", Binary(log_add_exp)),
+    ("xlogy", Binary(|x, y| x * select(x.equal(0.0) * y.le(0.0), 1.0, y).log())),
     ("erf", Unary(Var::erf)),
     ("erfc", Unary(Var::erfc)),
     ("lgamma", Unary(Var::lgamma)),
@@ -97,15 +98,16 @@ fn power(c: &Call) -> Var {
     if c.gives(Kind::Integer) { trunc(power) } else { power }
 }
 
-/// At a bound that is a number the derivative is 0. A bound that is a tensor takes half of it.
+/// At a bound that is a number the derivative is 0. A bound that is a tensor takes half of it, unless both are equal.
 fn clamp(c: &Call) -> Var {
-    let above =
-        |x: Var, low: Var| if c.meta("min").is_some() { x.maximum(low) } else { select(x.le(low), low, x) };
-    let below = |x: Var, high: Var| {
-        if c.meta("max").is_some() { x.minimum(high) } else { select(x.ge(high), high, x) }
-    };
-    let x = c.optional("min").into_iter().fold(c.x(), above);
-    c.optional("max").into_iter().fold(x, below)
+    let (x, low, high) = (c.x(), c.optional("min"), c.optional("max"));
+    if c.meta("min").or(c.meta("max")).is_none() {
+        let x = low.map_or(x, |low| select(x.le(low), low, x));
+        return high.map_or(x, |high| select(x.ge(high), high, x));
+    }
+    let shared = high.into_iter().fold(low.into_iter().fold(x, Var::maximum), Var::minimum);
+    let Some((low, high)) = low.zip(high) else { return shared };
+    select(low.equal(high), select(x.lt(low), low, select(x.gt(high), high, x)), shared)
 }
 
 /// A function that is constant between its jumps.
@@ -170,6 +172,8 @@ fn common_bits(c: &Call) -> Var {
         let shifted = (x.insert_axis(x.ndim()) / worth).floor();
         shifted - 2.0 * (0.5 * shifted).floor()
     };
-    let both = bits(c.x()) * bits(c.y()) * worth;
-    both.sum_axis(super::from_end(both, 1)) - (1u64 << BITS) as f64 * c.x().lt(0.0) * c.y().lt(0.0)
+    // A negative result is counted by its clear bits, which are few, so single precision holds it too.
+    let (both, negative) = (bits(c.x()) * bits(c.y()), c.x().lt(0.0) * c.y().lt(0.0));
+    let total = |bits: Var| (bits * worth).sum_axis(negative.ndim());
+    select(negative, -1.0 - total(1.0 - both), total(both))
 }

@@ -4,7 +4,7 @@ use ad_core::{Var, select};
 use curvature::nn::{self, Largest};
 
 use super::Rule::{Many, One};
-use super::call::at_least_vector;
+use super::call::{at_least_vector, position};
 use super::order::scan;
 use super::{Call, Table, merged, refuse, take};
 use crate::archive::Kind;
@@ -26,8 +26,10 @@ pub(super) fn embedding(c: &Call, table: Var) -> Var {
     nn::embedding(table, c.var("indices"), padding(c))
 }
 
+/// Only `embedding_bag` counts it from the end. For the others, a negative row means that there is none.
 fn padding(c: &Call) -> Option<usize> {
-    Some(c.number("padding_idx", -1.0)).filter(|&row| row >= 0.0).map(|row| row as usize)
+    let row = c.constant("padding_idx").filter(|&row| row >= 0.0 || c.name() == "embedding_bag")?;
+    Some(if row < 0.0 { position(row, c.x().dim(0)) } else { row as usize })
 }
 
 /// The sum, mean or maximum of the rows from each offset to the next, without the padding row.

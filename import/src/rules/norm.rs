@@ -22,7 +22,7 @@ fn norm(c: &Call) -> Norm {
 
 /// The means along the last axis and the reciprocal deviations, which the native operators also return.
 fn statistics(c: &Call, rows: Var, shape: &[usize]) -> [Var; 2] {
-    let (rows, last) = (rows.stop_gradient(), from_end(rows, 1));
+    let last = from_end(rows, 1);
     let means = rows.mean_axis(last);
     let variances = (rows - means.insert_axis(last)).square().mean_axis(last);
     [means, (variances + norm(c).epsilon).sqrt().recip()].map(|x| x.reshape(shape))
@@ -33,7 +33,7 @@ fn layer(c: &Call) -> Vec<Var> {
     let first = from_end(x, axes);
     let [means, scales] =
         statistics(c, merged(x, first..x.ndim()), &[lengths(x, 0..first), vec![1; axes]].concat());
-    vec![norm(c).layer(x, axes), means, scales]
+    vec![norm(c).layer(x, axes), means.stop_gradient(), scales.stop_gradient()]
 }
 
 fn rms(c: &Call) -> Var {
