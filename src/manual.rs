@@ -10,6 +10,9 @@ mod autodiff {}
 #[doc = include_str!("../docs/curvature.md")]
 mod curvature {}
 
+#[doc = include_str!("../docs/importing.md")]
+mod importing {}
+
 #[doc = include_str!("../docs/estimators.md")]
 mod estimators {}
 

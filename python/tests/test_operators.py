@@ -17,15 +17,15 @@ from typing import Any
 import numpy as np
 import pytest
 import torch
-from curvlab import _native
+from more_samples import MORE
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
-from more_samples import MORE
+from curvlab import _native
 
-MOST_SAMPLES = int(os.environ.get("CURVLAB_SAMPLES", 12))
+MOST_SAMPLES = int(os.environ.get("CURVLAB_SAMPLES", "12"))
 """For each operator, evenly spread over those that the database has."""
 
 MOST_ENTRIES = 6000
