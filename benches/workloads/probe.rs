@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Parser;
-use curvlab::ad_core::CACHE_BUDGET_BYTES;
 use curvlab::ad_core::ndarray::ArrayViewD;
+use curvlab::ad_core::{CACHE_BUDGET_BYTES, profile};
 use serde_json::json;
 
 use crate::inputs::Inputs;
@@ -29,6 +29,9 @@ struct Arguments {
     /// How long to go on making warm calls.
     #[arg(long, default_value_t = 0.0)]
     seconds: f64,
+    /// Prints where one more call spends its time.
+    #[arg(long)]
+    profile: bool,
 }
 
 pub fn run(suite: &Suite) -> Result<()> {
@@ -59,6 +62,9 @@ pub fn run(suite: &Suite) -> Result<()> {
         "numbers": numbers,
     });
     println!("{report}");
+    if arguments.profile {
+        eprint!("{}", profile(call).1);
+    }
     Ok(())
 }
 

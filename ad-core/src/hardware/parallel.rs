@@ -164,8 +164,12 @@ pub(crate) fn for_each_tile(tiles: usize, body: &Body) -> Result<()> {
 }
 
 /// Shares one pass over `len` entries, in pieces long enough to be worth a thread.
+#[inline]
 pub(crate) fn for_each_piece(len: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
     const PIECE: usize = 1 << 17;
+    if len <= PIECE {
+        return body(0..len);
+    }
     let piece = |tile: usize, _: &Turns| {
         body(tile * PIECE..len.min((tile + 1) * PIECE));
         Ok(())

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::Strides;
-use super::combine::copy_run;
+use super::runs::copy_run;
 use super::strides::{Loop, Loops};
 use crate::hardware::Real;
 
@@ -92,8 +92,13 @@ impl Reader {
         })
     }
 
+    /// Whether each row is one number throughout.
+    pub fn repeats(&self) -> bool {
+        self.run.strides == [0]
+    }
+
     pub fn is_number(&self) -> bool {
-        self.run.strides == [0] && self.rows == Loop::ONCE
+        self.repeats() && self.rows == Loop::ONCE
     }
 
     /// How many entries in a row have evenly spaced rows of this width.

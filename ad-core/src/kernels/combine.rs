@@ -1,9 +1,7 @@
 //! Copying or accumulating one strided array into another, and the primitives that are only that.
 
-use std::mem::MaybeUninit;
-use std::slice::{from_raw_parts, from_raw_parts_mut};
-
 use super::math::maximum;
+use super::runs::{combine_run, copy_run, fill, fold_rows};
 use super::strides::{Loop, Loops};
 use super::{Kernel, Strides, inlined, vectorised};
 use crate::Result;
@@ -27,7 +25,7 @@ impl From<Reduce> for Mode {
 }
 
 /// target ← target ∘ source, for arrays of one shape. Where the target repeats an entry, that is a reduction.
-pub(crate) struct Combine {
+pub(super) struct Combine {
     mode: Mode,
     outer: Loops<2>,
     rows: Loop<2>,
@@ -36,6 +34,9 @@ pub(crate) struct Combine {
 
 /// A loop shorter than this costs more to start than to run.
 const SHORT_RUN: usize = 8;
+
+/// Rows up to this long are reduced down their columns, in registers. Longer ones would defeat the prefetcher.
+const LONGEST_HELD_RUN: usize = 1024;
 
 impl Combine {
     pub fn new(mode: Mode, source: &Strides, target: &Strides) -> Self {
@@ -70,25 +71,39 @@ impl Combine {
                             |a, b, run| copy_run(a, b, run),
                         ),
                     ),
-                    Mode::Add => self.sweep(
-                        source,
-                        target,
-                        inlined(
-                            #[inline(always)]
-                            |a, b, run| combine_run(a, b, run, T::add),
-                        ),
-                    ),
-                    Mode::Max => self.sweep(
-                        source,
-                        target,
-                        inlined(
-                            #[inline(always)]
-                            |a, b, run| combine_run(a, b, run, maximum),
-                        ),
-                    ),
+                    Mode::Add => self.accumulate(source, target, T::add),
+                    Mode::Max => self.accumulate(source, target, maximum),
                 }
             },
         );
+    }
+
+    #[inline(always)]
+    unsafe fn accumulate<T: Real>(&self, source: *const T, target: *mut T, op: impl Fn(T, T) -> T + Copy) {
+        let Self { rows, run, .. } = *self;
+        // SAFETY: the caller's promise is passed on, with offsets of entries of the two arrays.
+        unsafe {
+            if rows.strides[1] != 0
+                || rows.length == 1
+                || run.strides != [1, 1]
+                || run.length > LONGEST_HELD_RUN
+            {
+                return self.sweep(
+                    source,
+                    target,
+                    inlined(
+                        #[inline(always)]
+                        |a, b, run| combine_run(a, b, run, op),
+                    ),
+                );
+            }
+            for [from, to] in self.outer.iter() {
+                let (source, target) = (source.add(from), target.add(to));
+                let done = fold_rows::<T, 32>(source, target, rows, 0..run.length, op);
+                let done = fold_rows::<T, 8>(source, target, rows, done..run.length, op);
+                fold_rows::<T, 1>(source, target, rows, done..run.length, op);
+            }
+        }
     }
 
     #[inline(always)]
@@ -103,84 +118,6 @@ impl Combine {
                     let run = Loop { length: piece.min(length - start), strides };
                     // SAFETY: these are offsets of entries of the two arrays.
                     unsafe { each(source.add(from + at(0)), target.add(to + at(1)), run) };
-                }
-            }
-        }
-    }
-}
-
-/// Writes `value` to `len` entries, which need not have been written before.
-///
-/// # Safety
-/// They are in bounds.
-#[inline(always)]
-pub(super) unsafe fn fill<T: Copy>(target: *mut T, len: usize, value: T) {
-    // SAFETY: the caller's promise.
-    unsafe { from_raw_parts_mut(target.cast(), len) }.fill(MaybeUninit::new(value));
-}
-
-/// One loop of target ← source, with strides `[source, target]`. The target is not read.
-///
-/// # Safety
-/// Both runs are in bounds, and do not overlap.
-#[inline(always)]
-pub(super) unsafe fn copy_run<T: Copy>(source: *const T, target: *mut T, Loop { length, strides }: Loop<2>) {
-    // SAFETY: each access is to one of the `length` entries of its run.
-    unsafe {
-        match strides {
-            [1, 1] => target.copy_from_nonoverlapping(source, length),
-            [0, 1] => fill(target, length, *source),
-            [from, to] => (0..length).for_each(|i| target.add(i * to).write(*source.add(i * from))),
-        }
-    }
-}
-
-/// One loop of target ← op(target, source), with strides `[source, target]`.
-///
-/// # Safety
-/// Both runs are in bounds, and do not overlap.
-#[inline(always)]
-pub(super) unsafe fn combine_run<T: Copy>(
-    source: *const T,
-    target: *mut T,
-    run: Loop<2>,
-    op: impl Fn(T, T) -> T,
-) {
-    const LANES: usize = 16;
-    let length = run.length;
-    // SAFETY: each access is to one of the `length` entries of its run.
-    unsafe {
-        match run.strides {
-            [1, 1] => {
-                for (old, &new) in
-                    from_raw_parts_mut(target, length).iter_mut().zip(from_raw_parts(source, length))
-                {
-                    *old = op(*old, new);
-                }
-            }
-            [0, 1] => {
-                let new = *source;
-                for old in from_raw_parts_mut(target, length) {
-                    *old = op(*old, new);
-                }
-            }
-            [1, 0] if length >= LANES => {
-                // Independent running results, in an order that does not depend on the vector width.
-                let (blocks, rest) = from_raw_parts(source, length).as_chunks::<LANES>();
-                let mut lanes = blocks[0];
-                for block in &blocks[1..] {
-                    lanes = std::array::from_fn(|lane| op(lanes[lane], block[lane]));
-                }
-                let four: [T; 4] =
-                    std::array::from_fn(|i| op(op(lanes[i], lanes[i + 4]), op(lanes[i + 8], lanes[i + 12])));
-                let total =
-                    rest.iter().fold(op(op(four[0], four[2]), op(four[1], four[3])), |a, &b| op(a, b));
-                *target = op(*target, total);
-            }
-            [from, 0] => *target = (0..length).fold(*target, |total, i| op(total, *source.add(i * from))),
-            [from, to] => {
-                for i in 0..length {
-                    *target.add(i * to) = op(*target.add(i * to), *source.add(i * from));
                 }
             }
         }

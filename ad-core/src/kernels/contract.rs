@@ -1,17 +1,14 @@
-//! A labelled product as loops around one matrix product, or by the kernel that suits it better.
+//! Picks the kernel of a labelled product, from how its arrays lie in memory.
 
-use faer::reborrow::ReborrowMut;
-use faer::{Accum, MatMut, MatRef};
-
-use super::combine::{Mode, fill};
+use super::combine::Mode;
 use super::lanes::Lanes;
+use super::matrices::Matrices;
 use super::panels::Panels;
+use super::runs::fill;
 use super::strides::{Loop, Loops};
 use super::{Kernel, Operands, Strides};
 use crate::Result;
 use crate::hardware::Real;
-use crate::linalg::mirror::mirror_lower;
-use crate::linalg::product::{gemm, gemm_lower};
 use crate::ops::Labels;
 use crate::tape::Shape;
 
@@ -75,7 +72,7 @@ impl Classes {
 }
 
 /// With [`Mode::Add`], entries of the output may coincide.
-pub(super) fn kernel<T: Real>(
+fn term<T: Real>(
     labels: &Labels,
     [a, b, c]: [&Strides; 3],
     operands: Operands,
@@ -90,8 +87,8 @@ pub(super) fn kernel<T: Real>(
     let small = m.length * n.length * k.length <= SMALL_PRODUCT || m.length.min(n.length) < 8;
     let samples = outer.0.last().copied().filter(|along| small && along.strides == [1; 3]);
     let is_thin = |(longest, others): (Loop<3>, &Loops<3>)| others.count() > 1 && longest.length < THIN;
-    let broken = mode == Mode::Add || [(m, &rows), (n, &columns), (k, &summed)].into_iter().any(is_thin);
-    if samples.is_none() && broken {
+    let broken = [(m, &rows), (n, &columns), (k, &summed)].into_iter().any(is_thin);
+    if samples.is_none() && (broken || c.may_overlap()) {
         return Box::new(Panels::new::<T>(classes, mode));
     }
     outer.0.truncate(outer.0.len() - usize::from(samples.is_some()));
@@ -101,80 +98,43 @@ pub(super) fn kernel<T: Real>(
     match samples.or(few.then_some(Loop::ONCE)) {
         Some(samples) => Box::new(Lanes { product, samples: samples.length, mode }),
         None => {
-            Box::new(Matrices { symmetric: operands == Operands::Same && product.is_symmetric(), product })
+            let symmetric = operands == Operands::Same && product.is_symmetric();
+            Box::new(Matrices { product, symmetric, mode })
         }
     }
 }
 
-/// A product that is added into an array of zeros.
-pub(super) struct Cleared<T> {
-    pub len: usize,
-    pub product: Box<dyn Kernel<T>>,
+/// The sum of the products of each pair of `args`, after clearing `cleared` entries of the output.
+pub(super) fn kernel<T: Real>(
+    labels: &Labels,
+    (args, operands): (&[Strides], Operands),
+    (output, cleared): (&Strides, usize),
+    mode: Mode,
+) -> Box<dyn Kernel<T>> {
+    let modes = std::iter::once(mode).chain(std::iter::repeat(Mode::Add));
+    let each = |(pair, mode): (&[Strides], Mode)| term(labels, [&pair[0], &pair[1], output], operands, mode);
+    let mut terms: Vec<_> = args.chunks(2).zip(modes).map(each).collect();
+    if terms.len() == 1 && cleared == 0 { terms.remove(0) } else { Box::new(Terms { cleared, terms }) }
 }
 
-impl<T: Real> Kernel<T> for Cleared<T> {
+struct Terms<T> {
+    cleared: usize,
+    terms: Vec<Box<dyn Kernel<T>>>,
+}
+
+impl<T: Real> Kernel<T> for Terms<T> {
     fn workspace(&self) -> usize {
-        self.product.workspace()
+        self.terms.iter().map(|term| term.workspace()).max().unwrap_or(0)
     }
 
     unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
+        let (args, rest) = operands.split_at(2 * self.terms.len());
+        let mut pairs = self.terms.iter().zip(args.chunks(2));
         // SAFETY: the output has no gaps, and the caller's promise is passed on.
         unsafe {
-            fill(operands[2], self.len, T::of(0.0));
-            self.product.run(operands)
+            fill(rest[0], self.cleared, T::of(0.0));
+            pairs.try_for_each(|(term, pair)| term.run(&[pair[0], pair[1], rest[0], rest[1]]))
         }
-    }
-}
-
-impl Product {
-    /// Whether b is aᵀ when both start at one address, and large enough for half of the product to pay.
-    fn is_symmetric(&self) -> bool {
-        let shared = |along: &Loop<3>| along.strides[0] == along.strides[1];
-        (self.m.length, self.m.strides[0]) == (self.n.length, self.n.strides[1])
-            && self.m.length >= 32
-            && self.outer.0.iter().chain(&self.summed.0).chain([&self.k]).all(shared)
-    }
-}
-
-struct Matrices {
-    product: Product,
-    symmetric: bool,
-}
-
-impl<T: Real> Kernel<T> for Matrices {
-    unsafe fn run(&self, operands: &[*mut T]) -> Result<()> {
-        let Product { outer, summed, m, n, k } = &self.product;
-        let multiply = if self.symmetric { gemm_lower } else { gemm };
-        // SAFETY: the loops and strides are those of the three arrays.
-        unsafe {
-            let factor = |index: usize, offset: usize, rows: &Loop<3>, columns: &Loop<3>| {
-                let [down, across] = [rows, columns].map(|along| along.strides[index] as isize);
-                MatRef::from_raw_parts(operands[index].add(offset), rows.length, columns.length, down, across)
-            };
-            for [a, b, c] in outer.iter() {
-                let [down, across] = [m, n].map(|along| along.strides[2] as isize);
-                let output = MatMut::from_raw_parts_mut(operands[2].add(c), m.length, n.length, down, across);
-                // The kernels are fastest when the output's columns are contiguous.
-                let transposed = across == 1;
-                let mut output = if transposed { output.transpose_mut() } else { output };
-                for (term, [more_a, more_b, _]) in summed.iter().enumerate() {
-                    let (left, right) = (factor(0, a + more_a, m, k), factor(1, b + more_b, k, n));
-                    let (left, right) =
-                        if transposed { (right.transpose(), left.transpose()) } else { (left, right) };
-                    multiply(
-                        output.rb_mut(),
-                        if term == 0 { Accum::Replace } else { Accum::Add },
-                        left,
-                        right,
-                        T::of(1.0),
-                    );
-                }
-                if self.symmetric {
-                    mirror_lower(output);
-                }
-            }
-        }
-        Ok(())
     }
 }
 

@@ -49,8 +49,8 @@ pub(super) fn unary<T: Real>(op: &Unary, input: &[T], output: &mut [MaybeUninit<
             }
         }
         Unary::Atan => each!(|x| x.atan()),
-        Unary::Tanh => each!(|x| math::tanh(x)),
-        Unary::TanhSlope => each!(|x| math::tanh_slope(x)),
+        Unary::Tanh => each!(|x| math::tanh_and_slope(x)[0]),
+        Unary::TanhSlope => each!(|x| math::tanh_and_slope(x)[1]),
         Unary::Sigmoid => each!(|x| math::sigmoid(x)),
         Unary::Softplus => in_double!(|x| math::softplus(x)),
         Unary::Relu => each!(|x| math::relu(x)),
@@ -67,6 +67,18 @@ pub(super) fn unary<T: Real>(op: &Unary, input: &[T], output: &mut [MaybeUninit<
     }
 }
 
+#[inline(always)]
+pub(super) fn tanh_and_slope<T: Real>(
+    input: &[T],
+    values: &mut [MaybeUninit<T>],
+    slopes: &mut [MaybeUninit<T>],
+) {
+    for ((&x, value), slope) in input.iter().zip(values).zip(slopes) {
+        let both = math::tanh_and_slope(x);
+        (*value, *slope) = (MaybeUninit::new(both[0]), MaybeUninit::new(both[1]));
+    }
+}
+
 /// xⁿ for n below 16, by squaring.
 #[inline(always)]
 fn small_power<T: Real>(mut x: T, n: u32) -> T {
@@ -78,10 +90,32 @@ fn small_power<T: Real>(mut x: T, n: u32) -> T {
     product
 }
 
-/// One row after another, each of `width` entries.
-///
+/// Functions of three numbers. A product and a sum are rounded twice, as the two operations would be.
+#[derive(Clone, Copy)]
+pub(super) enum Ternary {
+    Select,
+    /// ab + c.
+    ProductPlus,
+    /// ab − c.
+    ProductMinus,
+    /// c − ab.
+    MinusProduct,
+}
+
+/// Calls [`row_of`] on one row after another, each of `width` entries.
+macro_rules! rows {
+    ($args:ident, $width:ident, $output:ident, [$($step:literal),*], $op:expr) => {{
+        let (mut starts, mut rest) = ($args.map(|arg| arg.first), &mut *$output);
+        while let Some((row, later)) = rest.split_at_mut_checked($width) {
+            row_of::<T, $($step),*>(starts, row, $op);
+            starts.iter_mut().zip(&$args).for_each(|(start, arg)| *start = start.wrapping_add(arg.step));
+            rest = later;
+        }
+    }};
+}
+
 /// # Safety
-/// The arguments have as many rows as `output`, which they do not overlap.
+/// The arguments have as many rows of `width` entries as `output`, which they do not overlap.
 #[inline(always)]
 pub(super) unsafe fn binary<T: Real>(
     op: Binary,
@@ -89,33 +123,23 @@ pub(super) unsafe fn binary<T: Real>(
     width: usize,
     output: &mut [MaybeUninit<T>],
 ) {
-    macro_rules! rows {
-        (|$a:ident, $b:ident| $value:expr, $left_step:literal, $right_step:literal) => {{
-            let (mut x, mut y, mut rest) = (left.first, right.first, &mut *output);
-            while let Some((row, later)) = rest.split_at_mut_checked(width) {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    row_of::<T, $left_step, $right_step>(
-                        x,
-                        y,
-                        row,
-                        #[inline(always)]
-                        |$a, $b| $value,
-                    )
-                };
-                (x, y, rest) = (x.wrapping_add(left.step), y.wrapping_add(right.step), later);
+    let args = [left, right, right];
+    macro_rules! pairs {
+        (|$a:ident, $b:ident| $value:expr) => {{
+            let op = inlined(
+                #[inline(always)]
+                |$a: T, $b: T, _| $value,
+            );
+            // SAFETY: the caller's promise.
+            unsafe {
+                match (left.repeats, right.repeats) {
+                    (false, false) => rows!(args, width, output, [1, 1, 0], op),
+                    (false, true) => rows!(args, width, output, [1, 0, 0], op),
+                    (true, false) => rows!(args, width, output, [0, 1, 0], op),
+                    (true, true) => rows!(args, width, output, [0, 0, 0], op),
+                }
             }
         }};
-    }
-    macro_rules! pairs {
-        (|$a:ident, $b:ident| $value:expr) => {
-            match (left.repeats, right.repeats) {
-                (false, false) => rows!(|$a, $b| $value, 1, 1),
-                (false, true) => rows!(|$a, $b| $value, 1, 0),
-                (true, false) => rows!(|$a, $b| $value, 0, 1),
-                (true, true) => rows!(|$a, $b| $value, 0, 0),
-            }
-        };
     }
     match op {
         Binary::Add => pairs!(|a, b| a + b),
@@ -131,31 +155,59 @@ pub(super) unsafe fn binary<T: Real>(
     }
 }
 
+/// # Safety
+/// As for [`binary`], and the first argument does not repeat along a row.
 #[inline(always)]
-pub(super) fn select<T: Real>(condition: &[T], if_true: &[T], if_false: &[T], output: &mut [MaybeUninit<T>]) {
-    for (((y, &condition), &a), &b) in output.iter_mut().zip(condition).zip(if_true).zip(if_false) {
-        let chosen = if condition == T::of(0.0) { b } else { a };
-        y.write(if condition.is_nan() { condition } else { chosen });
+pub(super) unsafe fn ternary<T: Real>(
+    op: Ternary,
+    args: [Rows<T>; 3],
+    width: usize,
+    output: &mut [MaybeUninit<T>],
+) {
+    macro_rules! triples {
+        (|$a:ident, $b:ident, $c:ident| $value:expr) => {{
+            let op = inlined(
+                #[inline(always)]
+                |$a: T, $b: T, $c: T| $value,
+            );
+            // SAFETY: the caller's promise.
+            unsafe {
+                match (args[1].repeats, args[2].repeats) {
+                    (false, false) => rows!(args, width, output, [1, 1, 1], op),
+                    (false, true) => rows!(args, width, output, [1, 1, 0], op),
+                    (true, false) => rows!(args, width, output, [1, 0, 1], op),
+                    (true, true) => rows!(args, width, output, [1, 0, 0], op),
+                }
+            }
+        }};
+    }
+    match op {
+        Ternary::Select => triples!(|condition, a, b| math::select(condition, a, b)),
+        Ternary::ProductPlus => triples!(|a, b, c| a * b + c),
+        Ternary::ProductMinus => triples!(|a, b, c| a * b - c),
+        Ternary::MinusProduct => triples!(|a, b, c| c - a * b),
     }
 }
 
 /// A cache line at a time, written out, since the compiler's own unrolling leaves short rows to scalar code.
 ///
 /// # Safety
-/// Each argument has an entry for each of `row`'s, at its stride `A` or `B`.
+/// Each argument has an entry for each of `row`'s, at its stride `A`, `B` or `C`.
 #[inline(always)]
-unsafe fn row_of<T: Real, const A: usize, const B: usize>(
-    a: *const T,
-    b: *const T,
+unsafe fn row_of<T: Real, const A: usize, const B: usize, const C: usize>(
+    [a, b, c]: [*const T; 3],
     row: &mut [MaybeUninit<T>],
-    op: impl Fn(T, T) -> T,
+    op: impl Fn(T, T, T) -> T,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        let (first_a, first_b, len, line) = (*a, *b, row.len(), 64 / size_of::<T>());
+        let (first, len, line) = ([*a, *b, *c], row.len(), 64 / size_of::<T>());
         let at = inlined(
             #[inline(always)]
-            |i: usize| op(if A == 0 { first_a } else { *a.add(i) }, if B == 0 { first_b } else { *b.add(i) }),
+            |i: usize| {
+                let x = if A == 0 { first[0] } else { *a.add(i) };
+                op(x, if B == 0 { first[1] } else { *b.add(i) }, if C == 0 { first[2] } else { *c.add(i) })
+            },
         );
         if len < line {
             return row.iter_mut().enumerate().for_each(|(i, y)| _ = y.write(at(i)));

@@ -3,7 +3,8 @@
 use faer::reborrow::ReborrowMut;
 use faer::{Mat, MatMut, MatRef};
 
-use super::combine::{Combine, Mode, fill};
+use super::combine::{Combine, Mode};
+use super::runs::fill;
 use super::strides::{Loop, Loops};
 use super::{Kernel, Strides};
 use crate::Result;

@@ -1,8 +1,8 @@
 //! Gathering rows of a table by position, and adding rows back into one.
 
-use super::combine::{combine_run, copy_run, fill};
+use super::runs::{combine_run, copy_run, fill};
 use super::strides::{Loop, Loops};
-use super::{Kernel, Strides, vectorised};
+use super::{Kernel, Mode, Strides, vectorised};
 use crate::hardware::Real;
 use crate::{Error, Result};
 
@@ -30,8 +30,8 @@ impl Indexed {
         Self::new(None, &args[0], output, &args[1])
     }
 
-    pub fn scatter(args: &[Strides], output: &Strides) -> Self {
-        Self::new(Some(output.size()), output, &args[0], &args[1])
+    pub fn scatter(args: &[Strides], output: &Strides, mode: Mode) -> Self {
+        Self::new(Some(if mode == Mode::Assign { output.size() } else { 0 }), output, &args[0], &args[1])
     }
 
     /// # Safety

@@ -2,6 +2,7 @@
 //! in bounds, and that what a kernel writes overlaps nothing else it is given, is what their `unsafe` rests on.
 
 mod blocks;
+mod chain;
 mod combine;
 mod contract;
 mod elementwise;
@@ -11,8 +12,10 @@ mod gather;
 mod lanes;
 mod machine;
 mod math;
+mod matrices;
 mod memory;
 mod panels;
+mod runs;
 mod scalar;
 mod special;
 mod stage;
@@ -20,15 +23,17 @@ mod strides;
 
 use std::any::Any;
 
-pub(crate) use combine::{Combine, Mode};
+pub(crate) use chain::FusedOp;
+pub(crate) use combine::Mode;
 pub(crate) use contract::over_labels;
-pub(crate) use fused::{Fused, FusedOp};
+pub(crate) use fused::Fused;
 pub(crate) use machine::{Executor, Outcome, Program};
 pub(crate) use memory::Arena;
 pub(crate) use scalar::{Action, Entry, Sign, Steps};
 pub(crate) use stage::{Address, Instruction, Space, Stage, THREADED_COST};
 pub(crate) use strides::Strides;
 
+use self::combine::Combine;
 use crate::Result;
 use crate::hardware::{Real, inlined, vectorised};
 use crate::ops::Op;
@@ -70,31 +75,34 @@ fn double_only<T: Real>(kernel: impl Kernel<f64> + 'static) -> Box<dyn Kernel<T>
     *kernel.downcast().expect("a plan that `needs_double` has it")
 }
 
-/// The kernel of a primitive that is not element-wise. A view stands for a copy.
+/// The kernel of a primitive that is not element-wise. A view stands for a copy. Only a copy, a plain product and a
+/// scatter can have another `mode` than [`Mode::Assign`], and then add to what their output holds.
 pub(crate) fn choose<T: Real>(
     op: &Op,
     args: &[Strides],
     output: &Strides,
     operands: Operands,
+    mode: Mode,
 ) -> Box<dyn Kernel<T>> {
     match op {
-        Op::View(_) => Box::new(Combine::new(Mode::Assign, &args[0], output)),
+        Op::View(_) => Box::new(Combine::new(mode, &args[0], output)),
         Op::Reduce(kind) => Box::new(combine::Reduction::new(*kind, &args[0], output)),
         Op::Embed(embed) => Box::new(combine::Embedding::new(&embed.0, args, output)),
-        Op::Contract(product) => {
-            contract::kernel(&product.0, [&args[0], &args[1], output], operands, Mode::Assign)
-        }
+        Op::Contract(product) => contract::kernel(&product.0, (args, operands), (output, 0), mode),
         Op::Overlap(overlap) => {
             let spread = Strides {
                 shape: overlap.product_shape([&args[0].shape, &args[1].shape]),
                 strides: overlap.places.iter().map(|&[axis, step]| step * output.strides[axis]).collect(),
             };
-            let product =
-                contract::kernel(&overlap.product.0, [&args[0], &args[1], &spread], operands, Mode::Add);
-            Box::new(contract::Cleared { len: output.size(), product })
+            contract::kernel(
+                &overlap.product.0,
+                (args, Operands::Distinct),
+                (&spread, output.size()),
+                Mode::Add,
+            )
         }
         Op::Gather(_) => Box::new(gather::Indexed::gather(args, output)),
-        Op::Scatter(_) => Box::new(gather::Indexed::scatter(args, output)),
+        Op::Scatter(_) => Box::new(gather::Indexed::scatter(args, output, mode)),
         Op::Cholesky(_) => double_only(factor::Square::new(factor::cholesky, &args[0], output)),
         Op::CholeskyInverse(_) => double_only(factor::Square::new(factor::inverse, &args[0], output)),
         Op::Triangular(kind) => double_only(factor::Solve::new(*kind, args, output)),

@@ -7,10 +7,10 @@ use std::cell::Cell;
 
 use pulp::{Simd, WithSimd};
 
-use super::Kernel;
 use super::combine::Mode;
 use super::contract::Classes;
 use super::strides::Loops;
+use super::{Kernel, inlined};
 use crate::Result;
 use crate::hardware::Real;
 
@@ -167,17 +167,31 @@ impl Lists {
                 }
                 panel = panel.add(V);
             }
+            let one = T::splat(simd, T::of(1.0));
+            let store = inlined(
+                #[inline(always)]
+                |target: *mut T, sum: T::Vector<S>| {
+                    let target = target.cast::<T::Vector<S>>();
+                    target.write_unaligned(match mode {
+                        Mode::Add => T::multiply_add(simd, one, target.read_unaligned(), sum),
+                        _ => sum,
+                    });
+                },
+            );
+            if rows.len() == M && strips.iter().all(|strip| strip.adjacent[2]) {
+                for v in 0..V {
+                    let column = c.add(self.columns[strips[v].first][2]);
+                    (0..M).for_each(|i| store(column.add(rows[i][2]), sums[i][v]));
+                }
+                return;
+            }
             // A copy, so that the sums above are never addressed and stay in registers.
-            let (results, one) = (std::hint::black_box(sums), T::splat(simd, T::of(1.0)));
+            let results = std::hint::black_box(sums);
             for (v, strip) in strips.iter().enumerate().take(V) {
                 let columns = &self.columns[strip.first..][..strip.len];
                 for (row, sums) in rows.iter().zip(&results) {
                     if strip.adjacent[2] {
-                        let target = c.add(row[2] + columns[0][2]).cast::<T::Vector<S>>();
-                        target.write_unaligned(match mode {
-                            Mode::Add => T::multiply_add(simd, one, target.read_unaligned(), sums[v]),
-                            _ => sums[v],
-                        });
+                        store(c.add(row[2] + columns[0][2]), sums[v]);
                         continue;
                     }
                     for (lane, column) in columns.iter().enumerate() {

@@ -4,7 +4,7 @@ use std::slice::from_mut;
 use std::sync::Arc;
 
 use super::blocks::Rows;
-use super::{Kernel, elementwise, vectorised};
+use super::{Kernel, elementwise, math, vectorised};
 use crate::Result;
 use crate::hardware::Real;
 use crate::ops::{Binary, Unary};
@@ -87,14 +87,7 @@ impl Steps {
                             from_mut(&mut *y.cast()),
                         );
                     }
-                    Action::Select([condition, a, b]) => {
-                        elementwise::select(
-                            &[read(condition)],
-                            &[read(a)],
-                            &[read(b)],
-                            from_mut(&mut *y.cast()),
-                        );
-                    }
+                    Action::Select([condition, a, b]) => *y = math::select(read(condition), read(a), read(b)),
                     Action::Load(entry) => *y = *at(entry),
                     Action::Store([x], entry) => *at(entry) = read(x),
                     Action::Number(number) => *y = T::of(number.into()),

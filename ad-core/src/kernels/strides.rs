@@ -53,6 +53,15 @@ impl Strides {
         })
     }
 
+    /// Whether two indices may share an entry: not if each axis steps over all the shorter-stepped ones.
+    pub fn may_overlap(&self) -> bool {
+        let mut reach = 0;
+        Loops::of([self]).in_order_of(0).0.iter().rev().any(|&Loop { length, strides: [stride] }| {
+            reach += length.saturating_sub(1) * stride;
+            reach >= length * stride
+        })
+    }
+
     /// Whether the last axis is long enough to vectorise, but its entries are apart.
     pub fn has_strided_rows(&self) -> bool {
         self.shape.last().is_some_and(|&length| length >= 8)

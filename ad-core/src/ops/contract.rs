@@ -57,6 +57,7 @@ impl Labels {
     }
 }
 
+/// In a simplified graph it may have several pairs of arguments, of the same shapes, and adds up their products.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Contract(pub Arc<Labels>);
 
@@ -123,14 +124,16 @@ impl Primitive for Contract {
         contract(batch.args[0], &left, batch.args[1], &right, &extended(&self.0.output, true))
     }
 
-    fn ties(&self, _: &[&Shape], _: &Shape) -> Vec<Tie> {
-        (0..self.0.count()).map(|label| self.0.axes(label)).collect()
+    fn ties(&self, args: &[&Shape], _: &Shape) -> Vec<Tie> {
+        let each_pair =
+            |tie: Tie| Tie { args: tie.args.iter().copied().cycle().take(args.len()).collect(), ..tie };
+        (0..self.0.count()).map(|label| each_pair(self.0.axes(label))).collect()
     }
 
     fn cost(&self, args: &[&Shape], output: &Shape) -> f64 {
         let lengths = self.0.lengths([args[0], args[1]]).unwrap_or_default();
         let traffic = super::size(args[0]) + super::size(args[1]) + super::size(output);
-        2.0 * (lengths.iter().map(|&length| length as f64).product::<f64>() + traffic)
+        args.len() as f64 * (lengths.iter().map(|&length| length as f64).product::<f64>() + traffic)
     }
 }
 

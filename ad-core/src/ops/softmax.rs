@@ -1,8 +1,8 @@
 //! The softmax p, its logarithm and its normaliser, with derivatives that keep their relative accuracy when one entry
 //! has nearly all the mass.
 //!
-//! That entry's tangent, p (t − pᵀt), is a difference of nearly equal numbers, and so is its transpose. The rules
-//! never form either: the entries of p sum to one, so its tangent is minus the sum of the others'.
+//! There, t − pᵀt is a difference of nearly equal numbers. So the rules centre t twice. The second time would change
+//! nothing in exact arithmetic; here it takes away the first one's rounding error, and puts back what it lost.
 
 use super::{Custom, Reduce, select};
 use crate::tape::{Var, operation};
@@ -40,17 +40,12 @@ fn with_rule(value: Var, x: Var, rule: impl Fn(Var, Var, Var) -> Var + Send + Sy
     Custom::record(value, &[x], move |x, y, t| Some(rule(x[0], y, t[0]?)))
 }
 
-/// 1 at the entry, if there is one, that has most of the mass.
-fn dominant(p: Var) -> Var {
-    p.gt(0.75)
-}
-
 fn softmax(x: Var, over: Over) -> Var {
     let Exponentials { weights, sum, .. } = Exponentials::of(x, over);
     with_rule(weights * select(sum, sum.recip(), 0.0), x, move |_, p, t| {
-        let top = dominant(p);
-        let others = p * (1.0 - top) * (t - total(p * t, over));
-        others - top * total(others, over)
+        let rough = p * (t - total(p * t, over));
+        // The total is zero at every point, so its factor needs no derivative.
+        rough - p.stop_gradient() * total(rough, over)
     })
 }
 
@@ -87,8 +82,8 @@ impl Var {
             let parts = Exponentials::of(self, over);
             with_rule(self - parts.shift - parts.log_sum(over), self, move |x, _, t| {
                 let p = softmax(x, over);
-                let others = (1.0 - dominant(p)) * (t - total(dominant(p) * t, over));
-                others - total(p * others, over)
+                let rough = t - total(p.stop_gradient() * t, over);
+                rough - total(p * rough, over)
             })
         })
     }

@@ -60,13 +60,14 @@ impl<T: Real> Assembler<'_, T> {
         for (index, place) in places.iter().enumerate().skip(task.work.reads()) {
             if let Home::Output(output, _) = self.buffers[place.buffer as usize].home
                 && place.layout.is_contiguous()
-                && !matches!(task.work, Work::Total { .. })
+                && !matches!(task.work, Work::Single { total: Some(_), .. })
             {
                 checks.push((index, place.layout.size()));
                 self.checked[output as usize] += place.layout.size() * repeats;
             }
         }
-        let (kernel, first) = (self.kernels.of(&task.work, self.buffers), self.kernels.first(&task.work));
+        let (kernel, first) =
+            (self.kernels.of(&task.work, self.buffers), self.kernels.first(&task.work, self.buffers));
         Instruction { kernel, first, operands, checks: checks.into(), settled: task.settled, node: task.node }
     }
 

@@ -25,6 +25,8 @@ const ALIASED_ROWS: usize = 256;
 
 /// A sample that takes more work than this, and fills a tile, has matrix products of its own.
 const LARGE_SAMPLE_WORK: f64 = 1e7;
+/// It still runs across samples, if they fill vectors, unless each tile reads more weights than this.
+const LARGE_MODEL: f64 = 2.5e5;
 /// The work that a tile of large samples should do for each entry of the weights that it reads or adds to.
 const WORK_PER_WEIGHT: f64 = 600.0;
 /// The widest array of such a tile, unless one sample's is wider: 128 MiB in double precision.
@@ -49,6 +51,8 @@ pub(super) struct Cut {
     pub length: usize,
     pub rows: usize,
     pub samples: Samples,
+    /// Of all its nodes.
+    pub work: f64,
 }
 
 impl Cut {
@@ -60,7 +64,7 @@ impl Cut {
 /// What the nodes of one loop do.
 pub(super) struct Load {
     length: usize,
-    pub work: f64,
+    work: f64,
     /// One row of the widest array.
     widest: usize,
     /// The largest array that every tile reads or adds to whole, and all such arrays together.
@@ -114,15 +118,18 @@ impl Load {
 
     pub fn cut(&self) -> Option<Cut> {
         let (length, each) = (self.length, self.work / self.length as f64);
-        if self.widest > TILE_ENTRIES && each > LARGE_SAMPLE_WORK {
+        let few_lanes = length < 2 * SHORTEST_AXIS || 2 * LANES * self.widest > WIDEST_TILE / 2;
+        if self.widest > TILE_ENTRIES && each > LARGE_SAMPLE_WORK && (few_lanes || self.weights > LARGE_MODEL)
+        {
             let amortised = (WORK_PER_WEIGHT * self.weights / each).ceil() as usize;
             let rows = self.even(amortised.min(WIDEST_LARGE_TILE / self.widest));
-            return Some(Cut { length, rows, samples: Samples::Large });
+            return Some(Cut { length, rows, samples: Samples::Large, work: self.work });
         }
         (length >= SHORTEST_AXIS).then(|| Cut {
             length,
             rows: self.rows_of_small_samples(),
             samples: Samples::Small,
+            work: self.work,
         })
     }
 

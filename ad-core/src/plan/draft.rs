@@ -66,10 +66,8 @@ pub(super) struct Member {
 pub(super) enum Work {
     /// Element-wise operations on arrays of one size, run together block by block.
     Fused { inputs: Vec<Place>, members: Vec<Member> },
-    /// One primitive. A view stands for a copy.
-    Single { op: Op, args: Vec<Place>, output: Place },
-    /// Combines a tile's result into the total over all tiles.
-    Total { kind: Reduce, partial: Place, total: Place },
+    /// One primitive. A view stands for a copy. With a `total`, that is how the tiles' results combine in the output.
+    Single { op: Op, args: Vec<Place>, output: Place, total: Option<Reduce> },
     /// Operations on single numbers. They read the first `reads` operands, and write the others.
     Steps { steps: Arc<Steps>, operands: Vec<Place>, reads: usize },
 }
@@ -120,7 +118,6 @@ impl Work {
         match self {
             Self::Single { args, .. } => args.len(),
             Self::Fused { inputs, .. } => inputs.len(),
-            Self::Total { .. } => 1,
             Self::Steps { reads, .. } => *reads,
         }
     }
@@ -129,7 +126,6 @@ impl Work {
     pub fn operands<'a>(&'a self, buffers: &'a [Buffer]) -> Vec<&'a Place> {
         match self {
             Self::Single { args, output, .. } => args.iter().chain([output]).collect(),
-            Self::Total { partial, total, .. } => vec![partial, total],
             Self::Steps { operands, .. } => operands.iter().collect(),
             Self::Fused { inputs, members } => {
                 let outputs = members.iter().map(|member| &member.output);

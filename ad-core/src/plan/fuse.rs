@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::draft::{Buffer, BufferId, Home, Member, Place, Source, Task, Work};
-use crate::ops::{Op, Reduce};
+use crate::ops::Op;
 use crate::tape::Id;
 
 /// An open group keeps its inputs alive, so one that reads more than this is closed.
@@ -83,13 +83,12 @@ impl Fuser {
         }
     }
 
-    pub fn single(&mut self, buffers: &mut [Buffer], op: Op, args: Vec<Place>, output: Place, settled: bool) {
-        args.iter().for_each(|arg| self.read(buffers, arg, settled));
-        self.tasks.push(Task { work: Work::Single { op, args, output }, settled, node: self.node });
-    }
-
-    pub fn total(&mut self, kind: Reduce, partial: Place, total: Place, settled: bool) {
-        self.tasks.push(Task { work: Work::Total { kind, partial, total }, settled, node: self.node });
+    /// Adds a task that is not element-wise.
+    pub fn single(&mut self, buffers: &mut [Buffer], work: Work, settled: bool) {
+        if let Work::Single { args, .. } = &work {
+            args.iter().for_each(|arg| self.read(buffers, arg, settled));
+        }
+        self.tasks.push(Task { work, settled, node: self.node });
     }
 
     /// The member of the open group whose result `place` is, entry for entry.

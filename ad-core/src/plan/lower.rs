@@ -1,18 +1,18 @@
-//! Turns a schedule into tasks on buffers. Views become strides, and cost nothing.
+//! Turns nodes into tasks on buffers. Views become strides, and cost nothing.
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::cut::{Cut, Samples};
-use super::draft::{Buffer, BufferId, Draft, DraftStage, Home, Place};
+use super::cut::Cut;
+use super::draft::{Buffer, BufferId, Draft, Home, Place, Work};
 use super::fuse::Fuser;
 use super::order;
-use super::schedule::{Schedule, Stage};
+use super::schedule::Schedule;
 use super::simplify::Effort;
-use super::tiling::{Tiling, cost};
+use super::tiling::Tiling;
 use crate::kernels::Strides;
-use crate::ops::{Leaf, Op, Reduce, Tie, View};
+use crate::ops::{Leaf, Op, Tie, View};
 use crate::tape::{Graph, Id, Shape};
 
 pub(super) const COPY: Op = Op::View(View::Reshape);
@@ -21,12 +21,12 @@ pub(super) struct Lowering<'a> {
     pub graph: &'a Graph,
     pub tiling: &'a Tiling,
     pub schedule: &'a Schedule,
-    effort: Effort,
+    pub effort: Effort,
     pub draft: Draft,
-    layouts: FxHashMap<Shape, Rc<Strides>>,
-    wholes: Vec<Option<Place>>,
+    pub layouts: FxHashMap<Shape, Rc<Strides>>,
+    pub wholes: Vec<Option<Place>>,
     /// A node's tile, by the tile's length, with the stage that computed it.
-    tiles: FxHashMap<(Id, usize), (u32, Place)>,
+    pub tiles: FxHashMap<(Id, usize), (u32, Place)>,
 }
 
 impl Place {
@@ -35,7 +35,7 @@ impl Place {
     }
 
     /// The tile with `rows` rows along `axis`.
-    fn tile(&self, axis: usize, cut: Cut, rows: usize) -> Self {
+    pub fn tile(&self, axis: usize, cut: Cut, rows: usize) -> Self {
         let mut layout = Strides::clone(&self.layout);
         layout.shape[axis] = rows;
         Self { step: cut.rows * layout.strides[axis], ..self.with(layout) }
@@ -65,13 +65,13 @@ impl Lowering<'_> {
         order.map(|order| place.with(Strides::in_order(shape, order))).unwrap_or(place)
     }
 
-    fn is_settled(&self, fuser: &Fuser) -> bool {
+    pub fn is_settled(&self, fuser: &Fuser) -> bool {
         self.schedule.settled[fuser.node as usize]
     }
 
-    fn emit(&mut self, fuser: &mut Fuser, op: Op, args: Vec<Place>, output: Place) {
+    pub fn emit(&mut self, fuser: &mut Fuser, op: Op, args: Vec<Place>, output: Place) {
         let settled = self.is_settled(fuser);
-        fuser.single(&mut self.draft.buffers, op, args, output, settled);
+        fuser.single(&mut self.draft.buffers, Work::Single { op, args, output, total: None }, settled);
     }
 
     pub fn whole(&self, id: Id) -> &Place {
@@ -136,7 +136,7 @@ impl Lowering<'_> {
 
     /// Computes the fuser's node, or a tile of it, into `output` if that is given and the node is not a view.
     /// `samples` is the loop over samples, if they are large.
-    fn node(
+    pub fn node(
         &mut self,
         fuser: &mut Fuser,
         mut args: Vec<Place>,
@@ -166,7 +166,8 @@ impl Lowering<'_> {
             self.emit(fuser, COPY, args, target);
         } else {
             let lanes = samples.and(op.labels()).and_then(|labels| order::shared_lanes(labels, &args));
-            for (side, axis) in lanes.into_iter().flat_map(|lanes| lanes.args).flatten().enumerate() {
+            let axes = lanes.iter().flat_map(|lanes| lanes.args.iter().flatten().copied()).cycle();
+            for (side, axis) in (0..args.len()).zip(axes) {
                 if args[side].layout.strides[axis] != 1 {
                     let order = order::with_innermost(args[side].layout.shape.len(), Some(axis));
                     args[side] = self.packed(fuser, args[side].clone(), Some(&order));
@@ -176,86 +177,4 @@ impl Lowering<'_> {
         }
         output
     }
-
-    fn whole_stage(&mut self, nodes: impl Iterator<Item = Id>) -> DraftStage {
-        let mut fuser = Fuser::new(self.draft.stages.len(), 1);
-        for id in nodes {
-            let args = self.graph[id].args.iter().map(|&arg| self.whole(arg).clone()).collect();
-            fuser.node = id;
-            self.wholes[id as usize] = Some(self.node(&mut fuser, args, self.graph.shape(id), None, None));
-        }
-        DraftStage { tiles: 1, cost: 0.0, variants: vec![fuser.finish()] }
-    }
-
-    fn tiled_node(&mut self, fuser: &mut Fuser, id: Id, cut: Cut, rows: usize) {
-        let (graph, (_, tie)) = (self.graph, self.tiling.member(id).expect("a loop holds only tiled nodes"));
-        let arg = |(index, &arg): (usize, &Id)| {
-            let tile = self.tiles.get(&(arg, rows)).filter(|_| self.tiling.passes_tile(graph, id, index));
-            match (tile, tie.args[index]) {
-                (Some((stage, tile)), _) if *stage == fuser.stage() || !self.schedule.whole[arg as usize] => {
-                    tile.clone()
-                }
-                (_, Some(axis)) => self.whole(arg).tile(axis, cut, rows),
-                (_, None) => self.whole(arg).clone(),
-            }
-        };
-        let args = graph[id].args.iter().enumerate().map(arg).collect();
-        let (mut shape, samples) = (graph.shape(id).clone(), (cut.samples == Samples::Large).then_some(tie));
-        fuser.node = id;
-        let Some(axis) = tie.output else {
-            let kind = if let Op::Reduce(kind) = graph[id].op { kind } else { Reduce::Sum };
-            let (partial, settled) = (self.node(fuser, args, &shape, None, samples), self.is_settled(fuser));
-            return fuser.total(kind, partial, self.whole(id).clone(), settled);
-        };
-        shape[axis] = rows;
-        let target = self.wholes[id as usize].as_ref().map(|whole| whole.tile(axis, cut, rows));
-        let direct = target.clone().filter(|target| target.layout.is_contiguous());
-        let tile = self.node(fuser, args, &shape, direct, samples);
-        if let Some(target) = target.filter(|target| target.buffer != tile.buffer) {
-            self.emit(fuser, COPY, vec![tile.clone()], target);
-        }
-        self.tiles.insert((id, rows), (fuser.stage(), tile));
-    }
-
-    fn tiled_stage(&mut self, nodes: &[Id], cut: Cut) -> DraftStage {
-        let (graph, stage) = (self.graph, self.draft.stages.len());
-        for &id in nodes.iter().filter(|&&id| self.schedule.whole[id as usize]) {
-            let whole =
-                self.allocate(Home::Whole, graph.shape(id), stage as u32, self.schedule.settled[id as usize]);
-            self.draft.buffers[whole.buffer as usize].escapes = true;
-            self.wholes[id as usize] = Some(whole);
-        }
-        let lengths = [(cut.rows, cut.length / cut.rows), (cut.length % cut.rows, 1)];
-        let variant = |(rows, tiles): (usize, usize)| {
-            let mut fuser = Fuser::new(stage, tiles);
-            nodes.iter().for_each(|&id| self.tiled_node(&mut fuser, id, cut, rows));
-            fuser.finish()
-        };
-        let variants = lengths.into_iter().filter(|&(rows, _)| rows > 0).map(variant).collect();
-        DraftStage { tiles: cut.tiles(), cost: nodes.iter().map(|&id| cost(graph, id)).sum(), variants }
-    }
-}
-
-pub(super) fn lower(graph: &Graph, tiling: &Tiling, schedule: &Schedule, effort: Effort) -> Draft {
-    let mut lowering = Lowering {
-        graph,
-        tiling,
-        schedule,
-        effort,
-        draft: Draft::default(),
-        layouts: FxHashMap::default(),
-        wholes: vec![None; graph.nodes.len()],
-        tiles: FxHashMap::default(),
-    };
-    let joined = lowering.joined_outputs();
-    for Stage { cut, nodes } in &schedule.stages {
-        let stage = match cut {
-            Some(cut) => lowering.tiled_stage(nodes, tiling.cuts[*cut]),
-            None => lowering.whole_stage(nodes.iter().copied().filter(|id| !joined.contains(id))),
-        };
-        lowering.draft.stages.push(stage);
-    }
-    let outputs = lowering.output_stage(&joined);
-    lowering.draft.stages.push(outputs);
-    lowering.draft
 }

@@ -135,6 +135,9 @@ fn rewrite(op: &Op, args: &[Value], shape: &[usize]) -> Value {
             };
             with(firm).cleared(a.zeros().and(b.zeros()))
         }
+        (Op::Contract(_) | Op::Overlap(_), [_, _, rest @ ..]) if !rest.is_empty() => {
+            rewrite(&Binary::Add.into(), &[rewrite(op, &args[..2], shape), rewrite(op, rest, shape)], shape)
+        }
         (Op::Contract(_) | Op::Overlap(_), &[a, b]) => {
             product(|a, b| apply(op, vec![a, b]), [a, b], with(Firm::None))
         }

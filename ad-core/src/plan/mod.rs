@@ -2,13 +2,14 @@
 //!
 //! | Step | Modules |
 //! | --- | --- |
-//! | Rewrite the graph | `simplify`, `overlap` |
+//! | Rewrite the graph | `simplify`, `arrange`, `overlap` |
 //! | Cut its long axes into tiles, and order its nodes into stages | `tiling`, `cut`, `schedule` |
-//! | Turn them into tasks on buffers | `lower`, `order`, `fuse`, `outputs`; for tiny arrays `unroll`, `registers` |
+//! | Turn them into tasks on buffers | `stages`, `lower`, `order`, `fuse`, `outputs`; for tiny arrays `unroll`, `registers` |
 //! | Give those addresses and kernels | `assemble`, `allocate`, `choose`, `verify` |
 //! | Compute a result that is not finite again, and find its cause | `masks`, `diagnose` |
 
 mod allocate;
+mod arrange;
 mod assemble;
 mod choose;
 mod cut;
@@ -26,6 +27,7 @@ mod profile;
 mod registers;
 mod schedule;
 mod simplify;
+mod stages;
 mod tiling;
 mod unroll;
 mod verify;
@@ -123,7 +125,7 @@ impl Plan {
         let precision = if double { Precision::Double } else { options.precision };
         let tiling = if effort == Effort::Full { Tiling::of(&graph) } else { Tiling::default() };
         let draft = |reuse| {
-            lower::lower(&graph, &tiling, &Schedule::new(&graph, &tiling, options.held, reuse), effort)
+            stages::lower(&graph, &tiling, &Schedule::new(&graph, &tiling, options.held, reuse), effort)
         };
         let fits = |draft: &draft::Draft| draft.kept_entries() <= CACHE_BUDGET_BYTES / precision.bytes();
         let mut draft = Some(draft(Reuse::Keep)).filter(fits).unwrap_or_else(|| draft(Reuse::Recompute));

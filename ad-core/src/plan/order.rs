@@ -47,6 +47,7 @@ pub(super) fn shared_lanes(labels: &Labels, args: &[Place]) -> Option<Tie> {
 /// The order of a result's axes, the outermost first. `tie` is the loop over samples.
 pub(super) fn of(op: &Op, args: &[Place], tie: &Tie, shape: &Shape) -> Shape {
     let mut order = with_outermost(shape.len(), tie.output);
+    let args = if op.labels().is_some() { &args[..2] } else { args };
     let tiled = || (0..args.len()).filter(|&index| tie.args[index].is_some());
     let Some(index) = tiled().min_by_key(|&index| Reverse(distinct(&args[index].layout))) else {
         return order;

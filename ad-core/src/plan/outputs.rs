@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::draft::{DraftStage, Home};
+use super::draft::{DraftStage, Home, Work};
 use super::fuse::Fuser;
 use super::lower::{COPY, Lowering};
 use crate::ops::{Op, Span};
@@ -39,7 +39,8 @@ impl Lowering<'_> {
                 } else {
                     let target = self.allocate(home, graph.shape(id), fuser.stage(), false);
                     fuser.node = *output;
-                    fuser.single(&mut self.draft.buffers, COPY, vec![place], target, false);
+                    let copy = Work::Single { op: COPY, args: vec![place], output: target, total: None };
+                    fuser.single(&mut self.draft.buffers, copy, false);
                 }
                 start += graph.size(id);
             }

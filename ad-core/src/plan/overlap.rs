@@ -46,7 +46,11 @@ impl Merger<'_> {
         match &node.op {
             Op::Contract(product) => {
                 let overlap = Overlap { product: product.clone(), places: Arc::new(places) };
-                Some(record(overlap, &[0, 1].map(|index| self.vars[node.args[index] as usize]), shape))
+                Some(record(
+                    overlap,
+                    &Vec::from_iter(node.args.iter().map(|&arg| self.vars[arg as usize])),
+                    shape,
+                ))
             }
             Op::Binary(op @ (Binary::Add | Binary::Sub))
                 if node.args.iter().all(|&arg| graph[arg].shape == node.shape) =>

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::arrange::{in_running_order, merge_products};
 use crate::ops::{Binary, Contract, Labels, Leaf, Op, Reduce, Unary, View, broadcast_shapes};
 use crate::tape::{Graph, Id, Node, Shape};
 use crate::{Error, Result};
@@ -158,7 +159,7 @@ impl Rewriter {
     fn rewrite(&mut self, op: &Op, args: Args, shape: &Shape) -> Id {
         match op {
             Op::View(view @ (View::Reshape | View::Broadcast)) => self.resize(view.clone(), args[0], shape),
-            Op::Contract(contract) => self.contract(&contract.0, args, shape),
+            Op::Contract(contract) if args.len() == 2 => self.contract(&contract.0, args, shape),
             _ if op.is_elementwise() => self.elementwise(op.clone(), args, shape),
             _ => self.add(op.clone(), args, shape),
         }
@@ -195,35 +196,8 @@ pub(super) fn simplify(mut graph: Graph, effort: Effort) -> Result<Graph> {
 
     let mut graph = rewriter.graph;
     graph.outputs.iter_mut().for_each(|output| *output = renamed[*output as usize]);
-    Ok(in_running_order(graph))
-}
-
-/// Drops the nodes that rewriting stranded, and moves each function of a single array down to its first use.
-///
-/// A derivative's factors, such as 1 − y², are recorded before the backward pass starts. Moved down, they fuse
-/// with the product that uses them and are never stored.
-fn in_running_order(mut graph: Graph) -> Graph {
-    const UNPLACED: Id = Id::MAX;
-    let waits = |id: Id| {
-        let arrays =
-            graph[id].args.iter().filter(|&&arg| !matches!(graph[arg].op, Op::Leaf(Leaf::Scalar(_))));
-        (graph[id].op.is_elementwise() || matches!(graph[id].op, Op::View(_))) && arrays.count() == 1
-    };
-    let live = graph.reachable(0, &graph.outputs, Node::value_args);
-    let (mut nodes, mut renamed) = (Vec::with_capacity(live.len()), vec![UNPLACED; graph.nodes.len()]);
-    let mut open = Vec::new();
-    for root in live.into_iter().filter(|&id| !waits(id)).chain(graph.outputs.iter().copied()) {
-        open.push(root);
-        while let Some(&id) = open.last() {
-            let waiting = open.len();
-            open.extend(graph[id].args.iter().rev().filter(|&&arg| renamed[arg as usize] == UNPLACED));
-            if open.len() == waiting && open.pop().is_some() && renamed[id as usize] == UNPLACED {
-                renamed[id as usize] = nodes.len() as Id;
-                let args = graph[id].args.iter().map(|&arg| renamed[arg as usize]).collect();
-                nodes.push(Node { args, ..graph[id].clone() });
-            }
-        }
+    if effort == Effort::Full {
+        merge_products(&mut graph);
     }
-    graph.outputs.iter_mut().for_each(|output| *output = renamed[*output as usize]);
-    Graph { nodes, ..graph }
+    Ok(in_running_order(graph))
 }

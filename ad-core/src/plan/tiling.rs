@@ -14,6 +14,8 @@ use crate::tape::{Graph, Id, Shape};
 
 /// A node of less cost starts no search.
 const SEED_COST: f64 = 1e4;
+/// A node that tiles run in turn leaves threads idle for at most this share of a tile.
+const BRIEF_SHARE: f64 = 1.0 / 32.0;
 
 #[derive(Default)]
 pub(super) struct Tiling {
@@ -39,7 +41,6 @@ fn ties(graph: &Graph, id: Id) -> Vec<Tie> {
 struct Candidate {
     members: FxHashMap<Id, Tie>,
     cut: Cut,
-    cost: f64,
     gain: f64,
 }
 
@@ -70,7 +71,7 @@ impl Tiling {
                 continue;
             };
             best.members.keys().for_each(|&id| tried[id as usize] = true);
-            if best.cost >= THREADED_COST {
+            if best.cut.work >= THREADED_COST {
                 tiling
                     .members
                     .extend(best.members.into_iter().map(|(id, tie)| (id, (tiling.cuts.len(), tie))));
@@ -89,6 +90,11 @@ impl Tiling {
     /// The cut that a node is tiled by, and its loop.
     pub fn member(&self, id: Id) -> Option<(usize, &Tie)> {
         self.members.get(&id).map(|(cut, tie)| (*cut, tie))
+    }
+
+    /// Whether a tiled node is so small a part of its loop that tiles can take turns to run it.
+    pub fn is_brief(&self, graph: &Graph, id: Id) -> bool {
+        self.member(id).is_some_and(|(cut, _)| cost(graph, id) <= BRIEF_SHARE * self.cuts[cut].work)
     }
 
     /// Whether a tile of `id` needs only the same tile of its argument `index`, and not the whole of it.
@@ -141,6 +147,6 @@ impl Tiling {
         let stored = members.iter().filter(needed_whole).map(|(&id, _)| graph.size(id) as f64).sum();
         let load = Load::of(graph, &members, length);
         let cut = load.cut()?;
-        Some(Candidate { members, cut, cost: load.work, gain: load.gain(cut, stored) })
+        Some(Candidate { members, cut, gain: load.gain(cut, stored) })
     }
 }

@@ -24,7 +24,7 @@ fn is_tiny(work: &Work, buffers: &[Buffer]) -> bool {
     let (args, output) = match work {
         Work::Fused { inputs, members } => (inputs, &members[0].output),
         Work::Single { args, output, .. } => (args, output),
-        Work::Steps { .. } | Work::Total { .. } => return false,
+        Work::Steps { .. } => return false,
     };
     let terms = || match work {
         Work::Single { op: Op::Contract(contract), .. } => {
@@ -134,7 +134,7 @@ impl Run<'_> {
     fn add(&mut self, task: Task) {
         self.settled = task.settled;
         match task.work {
-            Work::Single { op, args, output } => {
+            Work::Single { op, args, output, .. } => {
                 let numbers = self.single(&op, &args, &output.layout);
                 self.write(output.buffer, numbers);
             }
@@ -152,7 +152,7 @@ impl Run<'_> {
                     self.write(member.output.buffer, numbers);
                 }
             }
-            Work::Steps { .. } | Work::Total { .. } => unreachable!("these are never tiny"),
+            Work::Steps { .. } => unreachable!("steps are not unrolled again"),
         }
     }
 }

@@ -59,7 +59,7 @@ mod tests {
 
     use super::*;
     use crate::kernels::Strides;
-    use crate::ops::Reduce;
+    use crate::plan::lower::COPY;
 
     fn buffers() -> [Buffer; 2] {
         [4, 4].map(|len| Buffer {
@@ -76,7 +76,7 @@ mod tests {
     fn an_overrun_or_an_overlap_is_found() {
         let place =
             |buffer, step| Place { buffer, offset: 0, step, layout: Rc::new(Strides::contiguous(&[2])) };
-        let work = |partial| Work::Total { kind: Reduce::Sum, partial, total: place(1, 0) };
+        let work = |source| Work::Single { op: COPY, args: vec![source], output: place(1, 0), total: None };
         assert!(is_in_bounds(&work(place(0, 2)), &buffers(), 1));
         assert!(!is_in_bounds(&work(place(0, 2)), &buffers(), 2));
         assert!(!is_in_bounds(&work(place(1, 0)), &buffers(), 0));

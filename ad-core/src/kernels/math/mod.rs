@@ -78,18 +78,15 @@ pub(super) fn expm1(x: f64) -> f64 {
     if x.abs() < 1e-300 { x } else { 2.0 * series.mul_add(half, half - 0.5) }
 }
 
+/// tanh x and sech² x, from one exponential and one division. A slope too small for a normal number is zero.
 #[inline(always)]
-pub(super) fn tanh<T: Real>(x: T) -> T {
-    let (rounded, series) = reduce_exponential(clamp(x.abs() + x.abs(), f64::NEG_INFINITY, 40.0));
-    let scale = T::power_of_two(rounded);
-    let grown = series.mul_add(scale, scale - T::of(1.0));
-    (grown / (grown + T::of(2.0))).copysign(x)
-}
-
-#[inline(always)]
-pub(super) fn tanh_slope<T: Real>(x: T) -> T {
-    let small = exp(T::of(-2.0) * x.abs());
-    T::of(4.0) * small / (T::of(1.0) + small.mul_add(small, small + small))
+pub(super) fn tanh_and_slope<T: Real>(x: T) -> [T; 2] {
+    let (exponent, least) = (T::of(-2.0) * x.abs(), if T::SINGLE { -87.5 } else { -708.5 });
+    let (rounded, series) = reduce_exponential(clamp(exponent, least, f64::INFINITY));
+    let scale = if exponent < T::of(least) { T::of(0.0) } else { T::power_of_two(rounded) };
+    let (small, less_one) = (series.mul_add(scale, scale), series.mul_add(scale, scale - T::of(1.0)));
+    let quotient = T::of(1.0) / (T::of(1.0) + small);
+    [(less_one * quotient).copysign(x), T::of(4.0) * small * quotient * quotient]
 }
 
 #[inline(always)]
@@ -213,6 +210,13 @@ pub(super) fn sign<T: Real>(x: T) -> T {
 #[inline(always)]
 pub(super) fn maximum<T: Real>(a: T, b: T) -> T {
     if (a > b) | a.is_nan() { a } else { b }
+}
+
+/// NaN if the condition is.
+#[inline(always)]
+pub(super) fn select<T: Real>(condition: T, if_true: T, if_false: T) -> T {
+    let chosen = if condition == T::of(0.0) { if_false } else { if_true };
+    if condition.is_nan() { condition } else { chosen }
 }
 
 /// A comparison as 1 or 0, or NaN if either side is, so that no comparison hides one.

@@ -28,8 +28,8 @@ fn errors_are_a_few_ulps() {
     assert_within_ulps(log1p, f64::ln_1p, all, 2);
     assert_within_ulps(erf, libm::erf, all, 4);
     assert_within_ulps(erfc, libm::erfc, all, 6);
-    assert_within_ulps(tanh_slope, |x| x.cosh().powi(-2), 350.0, 6);
-    assert_within_ulps(tanh, f64::tanh, all, 4);
+    assert_within_ulps(|x| tanh_and_slope(x)[1], |x| x.cosh().powi(-2), 350.0, 6);
+    assert_within_ulps(|x| tanh_and_slope(x)[0], f64::tanh, all, 4);
     assert_within_ulps(sigmoid, |x| x.min(0.0).exp() / (1.0 + (-x.abs()).exp()), all, 4);
     assert_within_ulps(softplus, |x| x.max(0.0) + (-x.abs()).exp().ln_1p(), all, 4);
     assert_within_ulps(|x| sine(x, 0), f64::sin, SINE_LIMIT, 2);
@@ -49,8 +49,8 @@ fn errors_in_single_precision_are_a_few_ulps() {
         assert!(single(f32::NAN).is_nan());
     };
     check(exp, exp);
-    check(tanh, tanh);
-    check(tanh_slope, tanh_slope);
+    check(|x| tanh_and_slope(x)[0], f64::tanh);
+    check(|x| tanh_and_slope(x.clamp(-43.0, 43.0))[1], |x| x.clamp(-43.0, 43.0).cosh().powi(-2));
     check(sigmoid, sigmoid);
     check(erfc, erfc);
 }
