@@ -6,8 +6,8 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde_json::json;
 
-use crate::program::Scratch;
-use crate::study::{assert_agrees, with_pytorch_files};
+use crate::program::{Scratch, number};
+use crate::study::{assert_agrees, checkpoints, with_pytorch_files};
 
 const TOKENS: &str = "study t.safetensors --model tokens.pt2 --approximations ggn";
 
@@ -32,6 +32,16 @@ fn matrices_agree_with_pytorch() {
         assert_eq!(json!(params.to_vec()), case["params"]);
         assert!(!scratch.path("curvlab-out/weights.safetensors").exists());
     }
+}
+
+#[test]
+fn single_precision_gives_about_six_digits() {
+    let scratch = with_pytorch_files();
+    let case = &scratch.json("exported.json")[0];
+    scratch
+        .run(&format!("study {} --approximations ggn --precision f32", case["arguments"].as_str().unwrap()));
+    let error = (number(&checkpoints(&scratch)[0]["loss"]) / number(&case["loss"]) - 1.0).abs();
+    assert!((1e-12..1e-5).contains(&error), "{error:e}");
 }
 
 #[test]

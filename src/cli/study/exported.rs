@@ -12,9 +12,13 @@ use super::Arguments;
 use super::data::LossName;
 use super::samples::Samples;
 use super::subject::{Subject, check_size};
+use crate::cli::columns::locate;
 use crate::cli::{Result, terminal};
 use crate::import::{self, Parameter, Program};
 use crate::io::{self, listed, quoted};
+
+/// About how many vectors of parameters the least study holds. It plans the rest to fit `--memory`.
+const VECTORS_HELD: usize = 8;
 
 /// The label that PyTorch's cross-entropy leaves out.
 const IGNORED_LABEL: i64 = -100;
@@ -36,7 +40,7 @@ pub(super) fn subject(arguments: &Arguments, path: &Path) -> Result<Subject> {
     })?;
     let program = with_params(&program, &arguments.params)?;
     let (model, layout) = (program.model()?, program.layout());
-    check_size(layout.len(), "choose some of them with --params")?;
+    check_size(layout.len(), VECTORS_HELD, "choose some of them with --params")?;
 
     let samples = Samples::read(arguments, data, &program.inputs(), &model)?;
     let Samples { inputs, targets, outputs, source, table } = samples;
@@ -60,7 +64,7 @@ pub(super) fn subject(arguments: &Arguments, path: &Path) -> Result<Subject> {
     let problem =
         Batch::from_arrays(inputs, targets).and_then(|batch| Problem::from_batch(&model, loss, batch));
     let problem = problem.map_err(|error| match &table {
-        Some(table) => crate::cli::columns::locate(table)(error),
+        Some(table) => locate(table)(error),
         None => io::Error::file(data, error.to_string()),
     })?;
 

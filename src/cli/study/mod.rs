@@ -8,7 +8,7 @@ mod subject;
 
 use std::path::PathBuf;
 
-use ad_core::{LinearOperator, Watch, validate};
+use ad_core::{LinearOperator, Precision, Watch, validate};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use curvature::compare::Metric;
 use curvature::study::{Approximation, Checkpoint, Progress, Study, StudyResults, Training};
@@ -48,6 +48,11 @@ const METRICS: [(&str, Metric); 7] = [
 fn metric_parser() -> impl TypedValueParser<Value = Metric> {
     let metric = |word| METRICS.iter().find(|(name, _)| *name == word).map(|known| known.1).ok_or("unknown");
     PossibleValuesParser::new(METRICS.map(|(name, _)| name)).try_map(metric)
+}
+
+fn precision_parser() -> impl TypedValueParser<Value = Precision> {
+    PossibleValuesParser::new(["f64", "f32"])
+        .map(|word| if word == "f32" { Precision::Single } else { Precision::Double })
 }
 
 #[derive(clap::Args)]
@@ -111,6 +116,9 @@ pub(super) struct Arguments {
     /// The most bytes that an optional figure may hold
     #[arg(long, value_name = "BYTES", default_value_t = Study::default().memory)]
     memory: usize,
+    /// The numbers to compute in; f32 is about twice as fast
+    #[arg(long, default_value = "f64", value_parser = precision_parser())]
+    precision: Precision,
     /// Also writes the last checkpoint's hessian.npy and ggn.npy, with the params.npy, inputs.npy and targets.npy
     /// that they belong to
     #[arg(long)]
@@ -132,7 +140,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
         [_, _, Some(model)] => exported::subject(arguments, model)?,
         _ => perceptron::untrained(arguments)?,
     };
-    subject.problem = subject.problem.weight_decay(arguments.weight_decay)?;
+    subject.problem = subject.problem.weight_decay(arguments.weight_decay)?.precision(arguments.precision);
     let dim = subject.params.len();
     if arguments.save_matrices {
         let what = format!("a dense matrix for {dim} parameters");

@@ -15,6 +15,9 @@ use crate::cli::columns::locate;
 use crate::cli::{Result, terminal};
 use crate::io::{Error, Standardizer, Weights, quoted};
 
+/// About how many vectors of parameters are held in training and in measuring every approximation.
+const VECTORS_HELD: usize = 256;
+
 /// The widths of the hidden layers.
 #[derive(Clone)]
 pub(super) struct Hidden(Vec<usize>);
@@ -105,7 +108,7 @@ fn build(
     activation: Activation,
     units: Units,
 ) -> Result<(Mlp, Subject)> {
-    check_size(Weights::count(widths), "use a smaller network")?;
+    check_size(Weights::count(widths), VECTORS_HELD, "use a smaller network")?;
     let mlp = Mlp::new(widths, activation)?;
     let standardise = |units: Option<&Standardizer>, array: &Array2<f64>| {
         units.map_or_else(|| Ok(array.clone()), |units| units.apply(array))

@@ -10,8 +10,8 @@ use serde_json::json;
 use super::Arguments;
 use super::data::{self, Data, LossName};
 use super::subject::Source;
-use crate::cli::Result;
 use crate::cli::columns::{Columns, locate};
+use crate::cli::{Result, terminal};
 use crate::import::{Input, Kind};
 use crate::io::{Error, Table, Targets, listed, quoted, read_arrays};
 
@@ -140,7 +140,7 @@ impl Samples {
         let notes =
             Vec::from_iter((!unused.is_empty()).then(|| format!("the model takes no {}", listed(unused))));
         let file = path.display().to_string();
-        notes.iter().for_each(|note| crate::cli::terminal::note(format_args!("{file}: {note}")));
+        notes.iter().for_each(|note| terminal::note(format_args!("{file}: {note}")));
         let description =
             json!({ "file": file, "rows": rows, "inputs": names, "targets": [target], "notes": notes });
         Ok(Self {

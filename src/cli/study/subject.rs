@@ -9,9 +9,6 @@ use super::data::LossName;
 use crate::cli::Result;
 use crate::io::Weights;
 
-/// About how many vectors of parameters a matrix-free study holds at once.
-const VECTORS_HELD: usize = 256;
-
 /// Turns the trained parameters into the network to save.
 pub(super) type Save = Box<dyn FnOnce(&Array1<f64>) -> Result<Weights>>;
 
@@ -37,6 +34,7 @@ pub(super) struct Source {
     pub description: Value,
 }
 
-pub(super) fn check_size(parameters: usize, remedy: &'static str) -> Result<()> {
-    Ok(validate::fits(&format!("a study of {parameters} parameters"), &[parameters, VECTORS_HELD], remedy)?)
+/// Refuses a network unless this many vectors of its parameters fit in memory.
+pub(super) fn check_size(parameters: usize, vectors: usize, remedy: &'static str) -> Result<()> {
+    Ok(validate::fits(&format!("a study of {parameters} parameters"), &[parameters, vectors], remedy)?)
 }
