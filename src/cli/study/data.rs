@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::path::Path;
 
 use ad_core::ndarray::{Array1, Array2};
 use ad_core::random::{normal, seeded};
@@ -37,11 +38,16 @@ pub(super) struct Data {
     pub targets: Array2<f64>,
 }
 
+/// Whether the data are a file of tensors, and not a table.
+pub(super) fn is_tensors(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("safetensors"))
+}
+
 /// The table that was given or else the built-in one, and the choice of its columns.
 pub(super) fn table(arguments: &Arguments) -> Result<(Table, Columns)> {
     let mut columns = arguments.columns.clone();
     let table = match &arguments.data {
-        Some(path) if super::samples::is_tensors(path) => {
+        Some(path) if is_tensors(path) => {
             return Err("a .safetensors file of data needs --model; a state dict goes after --weights".into());
         }
         Some(path) => columns.read(path)?,

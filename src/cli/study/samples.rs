@@ -28,15 +28,10 @@ pub(super) struct Samples {
     pub table: Option<Table>,
 }
 
-/// Whether the data are a file of tensors, and not a table.
-pub(super) fn is_tensors(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("safetensors"))
-}
-
 impl Samples {
     pub fn read(arguments: &Arguments, path: &Path, expected: &[Input], model: &Model) -> Result<Self> {
         let samples = match expected {
-            _ if is_tensors(path) => Self::from_tensors(&arguments.columns, path, expected, model)?,
+            _ if data::is_tensors(path) => Self::from_tensors(&arguments.columns, path, expected, model)?,
             [input] => Self::from_table(arguments, path, input, model)?,
             _ => {
                 let names = listed(expected.iter().map(|input| &input.name));
