@@ -10,11 +10,13 @@
 | Traces, diagonals and norms | `hutchinson_trace`, `xtrace`, `hutchinson_hessian_diag`, `xdiag`, `frobenius_norm` |
 | Spectra and solves | `lanczos`, `spectral_density`, `log_determinant`, `conjugate_gradient`, `minres` |
 | The error of an approximation, and its cause | `compare`, `Reference`, `attribute`, `study` |
-| Posteriors and evidence | `Laplace` |
+| Posteriors and evidence; influence scores | `Laplace`; `influence` |
 """
 
-from . import _native
+from . import _native, influence
 from ._arrays import Array
+from ._attribution import Module, ResidualSplit, attribute
+from ._checkpoint import Checkpoint, Draws, InverseError, Inverses, LayerSummary, Rung, Summary
 from ._compare import (
     Attribution,
     BlockError,
@@ -55,6 +57,7 @@ from ._laplace import Divergence, Hyperparameters, Laplace, Predictive
 from ._operator import Eigenpairs, KroneckerFactors, KroneckerOptions, Matrix, Operator
 from ._problem import GgnFactors, Point, Problem
 from ._progress import Progress, progress
+from ._study import Cost, LeftOut, Study, StudyResults, Training, study
 
 __version__: str = _native.version
 __all__ = [
@@ -62,21 +65,29 @@ __all__ = [
     "Attribution",
     "BlockError",
     "Budget",
+    "Checkpoint",
     "CompareOptions",
     "Comparison",
+    "Cost",
     "Divergence",
+    "Draws",
     "Eigenpairs",
     "Estimate",
     "Extremes",
     "GgnFactors",
     "Hyperparameters",
+    "InverseError",
+    "Inverses",
     "KroneckerFactors",
     "KroneckerOptions",
     "LanczosOptions",
     "Laplace",
+    "LayerSummary",
+    "LeftOut",
     "Matrix",
     "Measurement",
     "Metric",
+    "Module",
     "NegativeCurvature",
     "NewtonStep",
     "Operator",
@@ -87,10 +98,17 @@ __all__ = [
     "Progress",
     "QuadratureOptions",
     "Reference",
+    "ResidualSplit",
+    "Rung",
     "Solution",
     "SolveOptions",
     "SpectralDensity",
+    "Study",
+    "StudyResults",
+    "Summary",
     "TopEigenpairs",
+    "Training",
+    "attribute",
     "compare",
     "conjugate_gradient",
     "extreme_eigenvalues",
@@ -98,11 +116,13 @@ __all__ = [
     "hutchinson_hessian_diag",
     "hutchinson_trace",
     "hutchpp_trace",
+    "influence",
     "lanczos",
     "log_determinant",
     "minres",
     "progress",
     "spectral_density",
+    "study",
     "xdiag",
     "xtrace",
 ]

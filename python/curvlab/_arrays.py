@@ -46,12 +46,16 @@ class Like:
             return cls(value.dtype if value.is_floating_point() else sys.modules["torch"].float64, value.device)
         return cls(value.dtype) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else cls()
 
+    @property
+    def name(self) -> str:
+        """The type of the entries, as both libraries call it."""
+        return np.dtype(self.dtype).name if self.device is None else str(self.dtype).removeprefix("torch.")
+
     def beside(self, value: object) -> "Like":
         """This precision, in the library and on the device of `value` if that is an array."""
-        name = str(self.dtype).removeprefix("torch.") if self.device is not None else np.dtype(self.dtype).name
         if is_tensor(value):
-            return Like(getattr(sys.modules["torch"], name), Like.of(value).device)
-        return Like(np.dtype(name)) if isinstance(value, np.ndarray) else self
+            return Like(getattr(sys.modules["torch"], self.name), Like.of(value).device)
+        return Like(np.dtype(self.name)) if isinstance(value, np.ndarray) else self
 
     def __call__(self, array: NDArray[np.float64]) -> Array:
         """An array from Rust as this kind."""
@@ -61,5 +65,5 @@ class Like:
         else:
             result = sys.modules["torch"].from_numpy(array).to(self.device, self.dtype)
         if result.dtype.itemsize < 8 and (abs(result) == np.inf).any() and np.isfinite(array).all():
-            raise OverflowError(f"the result reaches {abs(array).max():.3g}, which {self.dtype} cannot hold")
+            raise OverflowError(f"the result reaches {abs(array).max():.3g}, which {self.name} cannot hold")
         return result

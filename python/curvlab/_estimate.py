@@ -1,6 +1,6 @@
 """Traces, diagonals, spectra and solves of any symmetric matrix, from its products alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
 from . import _native
@@ -83,11 +83,16 @@ def xdiag(matrix: Matrix, products: int, **budget: Unpack[Budget]) -> Estimate[A
     return _stochastic("xdiag", matrix, products, budget)
 
 
+def attainable(operator: Operator, options: Mapping[str, object]) -> Mapping[str, object]:
+    """The options, with a default tolerance that products in single precision can meet."""
+    return options if operator.dtype.itemsize == 8 else {"tolerance": 1e-4, **options}
+
+
 class LanczosOptions(TypedDict, total=False):
     """When a Lanczos iteration stops. Running out of steps is not an error: see `Eigenpairs.converged`."""
 
     tolerance: float
-    """On each residual, as a fraction of ‖A‖₂ (10⁻⁸ in double precision)."""
+    """On each residual, as a fraction of ‖A‖₂ (10⁻⁸, or 10⁻⁴ in single precision)."""
     max_steps: int
     """The most products for each eigenpair (300)."""
     seed: int
@@ -101,13 +106,17 @@ def lanczos(
 ) -> Eigenpairs:
     """The `count` eigenpairs at one end of the spectrum. A repeated eigenvalue is found as often as it occurs."""
     operator = Operator(matrix)
-    return Eigenpairs._build(_native.lanczos(operator._native, count, end, options), operator._like)
+    return Eigenpairs._build(
+        _native.lanczos(operator._native, count, end, attainable(operator, options)), operator._like
+    )
 
 
 def extreme_eigenvalues(matrix: Matrix, **options: Unpack[LanczosOptions]) -> Eigenpairs:
     """The least and the greatest eigenpair, in that order, from one iteration."""
     operator = Operator(matrix)
-    return Eigenpairs._build(_native.extreme_eigenvalues(operator._native, options), operator._like)
+    return Eigenpairs._build(
+        _native.extreme_eigenvalues(operator._native, attainable(operator, options)), operator._like
+    )
 
 
 class QuadratureOptions(TypedDict, total=False):
@@ -162,7 +171,7 @@ class SolveOptions(TypedDict, total=False):
 
     damping: float
     tolerance: float
-    """On the residual, as a fraction of ‖b‖ (10⁻¹⁰ in double precision)."""
+    """On the residual, as a fraction of ‖b‖ (10⁻¹⁰, or 10⁻⁴ in single precision)."""
     max_products: int
     """The default is 1,000."""
 
@@ -178,10 +187,9 @@ class Solution(Record):
 
 
 def _solve(name: str, matrix: Matrix, b: Array, preconditioner: Matrix, options: SolveOptions) -> Solution:
-    inverse = None if preconditioner is None else Operator(preconditioner)._native
-    return Solution._build(
-        _native.solve(name, Operator(matrix)._native, doubles("b", b, 1), inverse, options), Like.of(b)
-    )
+    operator, inverse = Operator(matrix), None if preconditioner is None else Operator(preconditioner)._native
+    solution = _native.solve(name, operator._native, doubles("b", b, 1), inverse, attainable(operator, options))
+    return Solution._build(solution, Like.of(b))
 
 
 def conjugate_gradient(

@@ -111,7 +111,7 @@ class Operator:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The precision of the products, as the NumPy type that SciPy asks for."""
-        return np.dtype(np.float64 if self._like(np.zeros(0)).dtype.itemsize == 8 else np.float32)
+        return np.dtype(np.float64 if self._like.name == "float64" else np.float32)
 
     def apply(self, v: Vectors) -> Vectors:
         """The product with a vector, or with each column of a matrix, in the same kind of array."""

@@ -33,7 +33,7 @@ class Problem:
             same rows.
         params: Patterns such as `"transformer.h.5.*"`, names of submodules, or parameters. The default is those with
             `requires_grad`. They keep the order of `parameters_to_vector`.
-        dtype: The precision of the work and of its results.
+        dtype: The precision of the work and of its results. The default is the module's, and at least `float32`.
         weight_decay: λ. It is in H and in every approximation, and never in the residual.
         class_axis: Where cross-entropy's classes are, if both axis 1 and the last fit the targets.
         keep_bytes: A loader's batches are kept if they take at most this much as doubles. Otherwise each product
@@ -59,12 +59,12 @@ class Problem:
 
         if not isinstance(model, torch.nn.Module):
             raise TypeError(f"model: expected a torch.nn.Module, found {type(model).__name__}")
-        if dtype not in (None, torch.float64):
-            raise ValueError(f"dtype: expected torch.float64, found {dtype!r}")
+        if dtype not in (None, torch.float32, torch.float64):
+            raise ValueError(f"dtype: expected torch.float32 or torch.float64, found {dtype!r}")
         self._module, self._data = Module(model, choose(model, params)), Data(data)
         self._loss, self._class_axis, self._settings = loss, class_axis, (weight_decay, keep_bytes)
         parameters = self._module.parameters()
-        self._like = Like(torch.float64, parameters[0].device)
+        self._like = Like(dtype or self._module.dtype, parameters[0].device)
         self._layout = {name: tuple(p.shape) for name, p in zip(self._module.free, parameters, strict=True)}
         self._import()
 
@@ -84,7 +84,8 @@ class Problem:
                 yield inputs.doubles(), doubles("targets", targets), inputs.padding_mask(), loss.row_weights
 
         source = next(batches()) if data.is_pair else batches
-        self._native = _native.Problem(model.export.program, loss.native, source, loss.reduction, *self._settings)
+        native = _native.Problem(model.export.program, loss.native, source, loss.reduction, *self._settings)
+        self._native = native.precision(self._like.name)
         self._model, self._loss_name = model, f"{loss.name} ({loss.reduction})"
 
     def at(self, params: Array = None) -> "Point":
@@ -131,7 +132,11 @@ class Problem:
         return {name: vector[end - math.prod(shape) : end].reshape(shape) for (name, shape), end in pieces}
 
     def _about(self) -> dict[str, str]:
-        return {"Model": f"{type(self._module.module).__name__}, {self.dim:,} parameters", "Loss": self._loss_name}
+        return {
+            "Model": f"{type(self._module.module).__name__}, {self.dim:,} parameters",
+            "Loss": self._loss_name,
+            "Precision": self._like.name,
+        }
 
     def __repr__(self) -> str:
         return f"<Problem: {', '.join(self._about().values())}, {self.rows:,} rows>"

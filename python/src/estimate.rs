@@ -167,6 +167,10 @@ impl SpectralDensity {
     }
 }
 
+pub fn solve_options(options: &mut Options) -> Result<SolveOptions<'static>> {
+    Ok(fill!(options => SolveOptions::default(); damping, tolerance, max_products))
+}
+
 /// Solves by the method of this name.
 #[pyfunction]
 pub fn solve<'py>(
@@ -177,9 +181,7 @@ pub fn solve<'py>(
     options: &Bound<'py, PyDict>,
 ) -> Result<Object<'py>> {
     let (py, solver) = (options.py(), if name == "minres" { minres } else { conjugate_gradient });
-    let options = Options::read(options, |options| {
-        Ok(fill!(options => SolveOptions::default(); damping, tolerance, max_products))
-    })?;
+    let options = Options::read(options, solve_options)?;
     let solution = operator.call(py, name, move |a| {
         let preconditioner = preconditioner.as_ref().map(|inverse| &inverse.0 as &dyn LinearOperator);
         solver(a, &b.0, &SolveOptions { preconditioner, ..options })

@@ -13,10 +13,12 @@ mod compare;
 mod convert;
 mod error;
 mod estimate;
+mod influence;
 mod laplace;
 mod operator;
 mod problem;
 mod program;
+mod study;
 
 #[pyo3::pymodule(name = "_native")]
 mod native {
@@ -26,10 +28,12 @@ mod native {
     use crate::{
         compare::Reference,
         estimate::{eigenpairs, extreme_eigenvalues, lanczos, solve, spectral_density, stochastic},
+        influence::{agreement, iterative_inverse, scores},
         laplace::Laplace,
         operator::Operator,
         problem::Problem,
         program::{Loss, Program, operators},
+        study::{StudyResults, attribute},
     };
 
     #[pymodule_export]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use curvlab::ad_core::{self, random::seeded};
+use curvlab::ad_core::{self, Precision, random::seeded};
 use curvlab::curvature::{self, Reduction, Source};
 use curvlab::ndarray::{Array, Dimension, Ix1, Ix2, Ix3, IxDyn};
 use pyo3::prelude::*;
@@ -16,6 +16,10 @@ use crate::program::{Loss, Program};
 
 impl Named for Reduction {
     const NAMES: &[(&str, Self)] = &[("sum", Self::Sum), ("mean", Self::MeanOfTerms)];
+}
+
+impl Named for Precision {
+    const NAMES: &[(&str, Self)] = &[("float32", Self::Single), ("float64", Self::Double)];
 }
 
 /// The inputs, the targets, a padding mask and the rows' weights.
@@ -81,6 +85,10 @@ impl Problem {
             };
             problem?.reduction(reduction.0).weight_decay(weight_decay).map(Self)
         })
+    }
+
+    fn precision(&self, precision: Word<Precision>) -> Self {
+        Self(self.0.clone().precision(precision.0))
     }
 
     fn at(&self, params: Doubles<Ix1>) -> Result<Point> {

@@ -36,7 +36,7 @@ fn iterate(system: &mut System, mut residual: Array1<f64>, tolerance: f64) -> Re
         let step = length * (length / curvature);
         x.scaled_add(step, &direction);
         residual.scaled_add(-step, &product);
-        if norm(&residual) <= tolerance {
+        if system.has_met(norm(&residual), tolerance) {
             break;
         }
         let (z, next) = system.precondition(&residual)?;

@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, ArrayView2, s};
 use crate::linalg::product::require_finite_result;
 use crate::linalg::symmetry::require_square;
 use crate::linalg::{matmul, matvec, require_symmetric};
-use crate::{Result, Watch, validate};
+use crate::{Result, Task, Watch, validate};
 
 /// A symmetric matrix A, known by its products A v.
 ///
@@ -25,7 +25,9 @@ pub trait LinearOperator: Sync {
     fn apply_rows(&self, vectors: &ArrayRef2<f64>) -> Result<Array2<f64>> {
         validate::shape("vectors", vectors.shape(), &[vectors.nrows(), self.dim()])?;
         let mut products = Array2::zeros(vectors.raw_dim());
+        let task = Task::start("products", vectors.nrows());
         for (v, mut row) in vectors.rows().into_iter().zip(products.rows_mut()) {
+            task.next(1)?;
             row.assign(&checked_product(self, &v)?);
         }
         Ok(products)
@@ -105,8 +107,10 @@ fn for_unit_vectors<A: LinearOperator + ?Sized>(
 ) -> Result<()> {
     let dim = operator.dim();
     let batch = ((1 << 21) / dim.max(1)).clamp(1, 128);
+    let task = Task::start("rows of the matrix", dim);
     for start in (0..dim).step_by(batch) {
         let rows = start..dim.min(start + batch);
+        task.next(rows.len())?;
         let mut units = Array2::zeros((rows.len(), dim));
         units.slice_mut(s![.., rows.clone()]).diag_mut().fill(1.0);
         visit(rows, &checked_products(operator, &units)?);

@@ -48,7 +48,7 @@ fn iterate(system: &mut System, b: Array1<f64>, tolerance: f64) -> Result<Array1
         std::mem::swap(&mut w, &mut w_before);
         x.scaled_add(cos * residual, &w);
         residual *= -sin;
-        if residual.abs() <= tolerance * start {
+        if system.has_met(residual.abs() / start, tolerance) {
             break;
         }
         u_before = std::mem::replace(&mut u, u_next / beta_next);

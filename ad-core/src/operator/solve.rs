@@ -4,7 +4,7 @@ use ndarray::{Array1, ArrayRef1};
 
 use super::{LinearOperator, checked_product};
 use crate::linalg::norm;
-use crate::{Error, Result, validate};
+use crate::{Error, Result, Task, validate};
 
 /// Settings for solving (A + damping · I) x = b.
 #[derive(Clone, Copy)]
@@ -43,10 +43,12 @@ pub(super) struct System<'a> {
     operator: &'a dyn LinearOperator,
     options: &'a SolveOptions<'a>,
     products: usize,
+    task: Task,
 }
 
 impl System<'_> {
     pub(super) fn apply(&mut self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+        self.task.next(1)?;
         self.products += 1;
         let mut product = checked_product(self.operator, v)?;
         product.scaled_add(self.options.damping, v);
@@ -68,6 +70,12 @@ impl System<'_> {
             return Err(Error::invalid("preconditioner", reason));
         }
         Ok((z * length, form.sqrt() * length))
+    }
+
+    /// Whether a residual that began as 1 has met the tolerance.
+    pub(super) fn has_met(&self, residual: f64, tolerance: f64) -> bool {
+        self.task.converging(1.0, residual, tolerance);
+        residual <= tolerance
     }
 
     /// Whether another iteration would leave a product for the final residual.
@@ -101,7 +109,8 @@ pub(super) fn solve(
     }
     let b = b / length;
 
-    let mut system = System { operator, options, products: 0 };
+    let mut system =
+        System { operator, options, products: 0, task: Task::start("solving", options.max_products) };
     let (mut residual, mut left) = (b.clone(), 1.0);
     while left > options.tolerance && system.can_iterate() {
         let tolerance = (options.tolerance / left).max(f64::EPSILON);
