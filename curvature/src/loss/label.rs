@@ -5,9 +5,6 @@
 
 use ad_core::{Var, custom_jvp, einsum, select};
 
-/// A class with more probability than this is the only one whose 1 − p can lose its digits.
-const DOMINANT: f64 = 0.75;
-
 /// The softmax of a matrix of logits, split at each position's label. The greatest of the weights is 1.
 struct Split {
     is_label: Var,
@@ -16,8 +13,8 @@ struct Split {
     own: Var,
     /// The sum of the other weights.
     rest: Var,
-    /// 1 over the sum of all.
-    normaliser: Var,
+    /// The sum of all, less 1.
+    excess: Var,
 }
 
 pub(super) fn total(x: Var, axis: usize) -> Var {
@@ -31,15 +28,15 @@ impl Split {
         let (is_label, weights) = (classes.equal(labels), (logits - shift).exp());
         let own = logits.take_along_axis(axis, labels) - shift;
         let rest = total(select(is_label, 0.0, weights), axis);
-        Self { is_label, weights, own, rest, normaliser: (rest + own.exp()).recip() }
+        Self { is_label, weights, own, rest, excess: rest + own.expm1() }
     }
 }
 
 /// For a matrix of logits with the classes along `axis`, and labels whose length along it is 1.
 pub(super) fn surprise(logits: Var, labels: Var, axis: usize) -> Var {
     let value = |both| {
-        let Split { own, rest, .. } = Split::of(both, axis);
-        (rest + own.expm1()).log1p() - own
+        let Split { own, excess, .. } = Split::of(both, axis);
+        excess.log1p() - own
     };
     custom_jvp([logits, labels], value, move |both, _, [t, _]| total(gradient(both, axis) * t, axis))
 }
@@ -47,15 +44,16 @@ pub(super) fn surprise(logits: Var, labels: Var, axis: usize) -> Var {
 /// p − e_t, whose entry at the label is minus the sum of the others.
 fn gradient(both: [Var; 2], axis: usize) -> Var {
     let value = |both| {
-        let Split { is_label, weights, rest, normaliser, .. } = Split::of(both, axis);
-        select(is_label, -rest, weights) * normaliser
+        let Split { is_label, weights, rest, excess, .. } = Split::of(both, axis);
+        let normaliser = (1.0 + excess).recip();
+        select(is_label, -rest * normaliser, weights * normaliser)
     };
-    // Λ t = p (t − pᵀt) is the same for t less a constant. Less the dominant class's entry, nothing cancels.
     custom_jvp(both, value, move |both, _, [t, _]| {
-        let Split { weights, normaliser, .. } = Split::of(both, axis);
-        let p = weights * normaliser;
-        let dot = |a, b| einsum(["cs,cs->s", "sc,sc->s"][axis], a, b).insert_axis(axis);
-        let t = t - dot(p.gt(DOMINANT), t);
-        p * (t - dot(p, t))
+        let Split { weights, excess, .. } = Split::of(both, axis);
+        let p = weights * (1.0 + excess).recip();
+        let centred = |t: Var| t - einsum(["cs,cs->s", "sc,sc->s"][axis], p, t).insert_axis(axis);
+        // Λ t = p (t − pᵀt), which cancels at a class that has nearly all the mass. Centring again changes nothing
+        // but the rounding, which it removes.
+        p * centred(centred(t))
     })
 }

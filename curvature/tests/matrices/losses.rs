@@ -65,12 +65,18 @@ fn the_softmax_keeps_its_relative_accuracy_when_saturated_huge_or_masked() {
 
 #[test]
 fn the_curvature_of_a_confident_mistake_keeps_its_relative_accuracy() {
-    let expected = E * array![[1.0, -1.0], [-1.0, 1.0]];
-    for here in at_logits(&Loss::Softmax, array![0.0, 40.0], array![[0.0, 0.0]]) {
-        assert_eq!(here.value_and_grad(), Ok((40.0, array![-1.0, 1.0])));
-        for matrix in [here.hessian(), here.ggn()] {
-            assert_entries(&matrix.to_dense().unwrap(), &expected);
-            assert_entries(&matrix.apply_rows(&Array2::eye(2)).unwrap(), &expected);
+    // From where 1 − p starts to lose digits to where it has none left.
+    for logit in [10.0, 25.0, 35.0, 36.5, 40.0, 300.0] {
+        let slope = 1.0 / (1.0 + f64::exp(-logit));
+        let expected = f64::exp(-logit) * slope * slope * array![[1.0, -1.0], [-1.0, 1.0]];
+        let vectors = array![[0.3, -1.7], [1.0, 0.0], [0.0, 1.0]];
+        for here in at_logits(&Loss::Softmax, array![0.0, logit], array![[0.0, 0.0]]) {
+            assert_entries(&here.value_and_grad().unwrap().1, &array![-slope, slope]);
+            for matrix in [here.hessian(), here.ggn()] {
+                assert_entries(&matrix.to_dense().unwrap(), &expected);
+                assert_entries(&matrix.diagonal().unwrap(), &expected.diag());
+                assert_entries(&matrix.apply_rows(&vectors).unwrap(), &vectors.dot(&expected));
+            }
         }
     }
 }
