@@ -6,7 +6,7 @@ use ad_core::{Task, Var, einsum, validate};
 
 use super::precision::{Precision, Root, RowMap};
 use super::structure::{Form, Spectral};
-use super::{Laplace, Predictive};
+use super::{Laplace, Marginals};
 use crate::data::{check_inputs, sample_shapes, samples};
 use crate::layer::{Factors, Layer, Term};
 use crate::model::with_rank;
@@ -19,16 +19,35 @@ const BATCH_ENTRIES: usize = 1 << 22;
 /// that subtraction could lose too many digits, in `f64` and in `f32`.
 const LOW_RANK_CONDITION: [f64; 2] = [1e6, 1e2];
 
+/// How much of each row's covariance to find.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Spread {
+    Covariance,
+    /// Its diagonal, as one column.
+    Variances,
+}
+
+impl Spread {
+    /// Σ aₖ bₗ over the axes `summed` of two arrays with the further axes k and n, as k × l × n.
+    fn contract(self, summed: &str, a: Var, b: Var) -> Var {
+        match self {
+            Self::Covariance => einsum(&format!("{summed}kn,{summed}ln->kln"), a, b),
+            Self::Variances => einsum(&format!("{summed}kn,{summed}kn->kn"), a, b).insert_axis(1),
+        }
+    }
+}
+
 /// One batch's outputs, and the other array that `record` makes of its Jacobians' factors.
 fn run(
     laplace: &Laplace,
+    spread: Spread,
     batch: &[ArrayViewD<f64>],
     record: impl FnOnce(&[Factors]) -> Var,
 ) -> Result<(Array2<f64>, Array3<f64>)> {
     let (problem, params) = (laplace.point.problem(), laplace.mean().view().into_dyn());
     let inputs: Vec<_> = [params].into_iter().chain(batch.iter().map(|array| array.view())).collect();
     let shapes: Vec<_> = inputs.iter().map(|array| array.shape().to_vec()).collect();
-    let plan = laplace.plans.get_or_make(shapes.clone(), || {
+    let plan = laplace.plans.get_or_make((spread, shapes.clone()), || {
         problem.compile(&shapes, &[], Runs::Alone, |inputs| {
             let (model, samples) = (problem.model(), samples(&inputs[1..]));
             let params = model.layout().split(inputs[0]);
@@ -43,17 +62,27 @@ fn run(
     Ok((with_rank(results.swap_remove(0)), other))
 }
 
-pub(super) fn predict(laplace: &Laplace, inputs: &[ArrayViewD<f64>]) -> Result<Predictive> {
+/// The marginals, and that much of each row's covariance.
+pub(super) fn predict(
+    laplace: &Laplace,
+    inputs: &[ArrayViewD<f64>],
+    spread: Spread,
+) -> Result<(Marginals, Array3<f64>)> {
     let (problem, precision, rows) = (laplace.point.problem(), &laplace.precision, check_inputs(inputs)?);
     let outline = problem.model().outline(&sample_shapes(inputs))?;
     let outputs: usize = outline.output.iter().product();
-    validate::fits("the outputs' covariances", &[rows, outputs, outputs], "predict fewer rows at a time")?;
+    let columns = if spread == Spread::Covariance { outputs } else { 1 };
+    validate::fits(
+        "the outputs' covariances",
+        &[rows, outputs, columns],
+        "use `marginals`, or fewer rows at a time",
+    )?;
 
     let (spectral, low_rank) = match &precision.curvature.form {
         Form::Spectral(spectral @ Spectral::LowRank { values, .. }) => {
             let is_single = problem.computes_in() == ad_core::Precision::Single;
-            let limit = LOW_RANK_CONDITION[usize::from(is_single)] * precision.eigenvalue(0.0);
-            (values.iter().all(|&a| precision.eigenvalue(a) <= limit).then_some(spectral), values.len())
+            let limit = LOW_RANK_CONDITION[usize::from(is_single)] * precision.eigenvalue(0.0, 0);
+            (values.iter().all(|&a| precision.eigenvalue(a, 0) <= limit).then_some(spectral), values.len())
         }
         Form::Spectral(spectral) => (Some(spectral), 0),
         Form::Blocks(_) => (None, 0),
@@ -68,31 +97,37 @@ pub(super) fn predict(laplace: &Laplace, inputs: &[ArrayViewD<f64>]) -> Result<P
     };
 
     let (mut mean, mut covariance) =
-        (Array2::zeros((rows, outputs)), Array3::zeros((rows, outputs, outputs)));
+        (Array2::zeros((rows, outputs)), Array3::zeros((rows, outputs, columns)));
     let (step, task) = ((BATCH_ENTRIES / entries.max(1)).max(1), Task::start("rows", rows));
     for own in (0..rows).step_by(step).map(|start| start..rows.min(start + step)) {
         task.next(own.len())?;
         let batch: Vec<_> =
             inputs.iter().map(|input| input.slice_axis(Axis(0), own.clone().into())).collect();
-        let (means, result) = run(laplace, &batch, |factors| match spectral {
-            Some(spectral) => from_factors(precision, spectral, factors),
+        let (means, result) = run(laplace, spread, &batch, |factors| match spectral {
+            Some(spectral) => from_factors(precision, spectral, factors, spread),
             None => jacobian::rows(factors, 0),
         })?;
         let covariances = match &root {
-            Some(root) => from_jacobians(root, &result)?,
+            Some(root) => from_jacobians(root, &result, spread)?,
             None => result,
         };
         mean.slice_mut(s![own.clone(), ..]).assign(&means);
         covariance.slice_mut(s![own, .., ..]).assign(&covariances);
     }
     let (loss, noise_variance) = (problem.loss().clone(), laplace.hyperparameters().noise_variance);
-    Ok(Predictive { mean, covariance, shape: outline.output.clone(), loss, noise_variance })
+    let variance =
+        Array2::from_shape_fn(mean.raw_dim(), |(row, output)| covariance[[row, output, output % columns]]);
+    Ok((Marginals { mean, variance, shape: outline.output.clone(), loss, noise_variance }, covariance))
 }
 
 /// (J C)(J C)ᵀ for each row's Jacobian J.
-fn from_jacobians(root: &RowMap, jacobians: &Array3<f64>) -> Result<Array3<f64>> {
+fn from_jacobians(root: &RowMap, jacobians: &Array3<f64>, spread: Spread) -> Result<Array3<f64>> {
     let (rows, outputs, dim) = jacobians.dim();
     let whitened = root(&jacobians.to_shape((rows * outputs, dim)).expect("as many entries"))?;
+    if spread == Spread::Variances {
+        let squares = whitened.map_axis(Axis(1), |row| row.dot(&row));
+        return Ok(squares.into_shape_with_order((rows, outputs, 1)).expect("as many entries"));
+    }
     let mut covariances = Array3::zeros((rows, outputs, outputs));
     for (own, mut covariance) in whitened.axis_chunks_iter(Axis(0), outputs).zip(covariances.outer_iter_mut())
     {
@@ -101,9 +136,13 @@ fn from_jacobians(root: &RowMap, jacobians: &Array3<f64>) -> Result<Array3<f64>>
     Ok(covariances)
 }
 
-/// Records the covariances, as rows × outputs × outputs.
-fn from_factors(precision: &Precision, spectral: &Spectral, factors: &[Factors]) -> Var {
-    let variance = |curvature: f64| precision.eigenvalue(curvature).recip();
+/// Records the covariances, with the rows first.
+fn from_factors(precision: &Precision, spectral: &Spectral, factors: &[Factors], spread: Spread) -> Var {
+    let variance = |curvature: f64| precision.eigenvalue(curvature, 0).recip();
+    let in_layer = |values: &Array2<f64>, layer: &Layer| {
+        values.mapv(|a| precision.eigenvalue(a, layer.block.indices.start).recip())
+    };
+    let covariance = |factors: &Factors, variances: &Array2<f64>| covariance(factors, variances, spread);
     let over_layers = |term: &dyn Fn(usize, Factors) -> Var| {
         factors
             .iter()
@@ -112,13 +151,13 @@ fn from_factors(precision: &Precision, spectral: &Spectral, factors: &[Factors])
     };
     let covariances = match spectral {
         Spectral::Diagonal(values) => {
-            over_layers(&|_, own| covariance(&own, &own.layer.read(values).mapv(variance)))
+            over_layers(&|_, own| covariance(&own, &in_layer(&own.layer.read(values), own.layer)))
         }
         // In the basis U ⊗ V, the Jacobian is Σₛ (Uᵀδ)(Vᵀa)ᵀ.
         Spectral::Kronecker(blocks) => over_layers(&|index, own| {
             let constant = |basis: &Array2<f64>| Var::constant(&basis.t()).t();
             let bases = blocks[index].bases.each_ref().map(|basis| basis.as_ref().map(constant));
-            covariance(&own.rotated(bases), &blocks[index].values.mapv(variance))
+            covariance(&own.rotated(bases), &in_layer(&blocks[index].values, own.layer))
         }),
         // J Jᵀ / τ, corrected along each eigenvector v by a multiple of (J v)(J v)ᵀ.
         Spectral::LowRank { values, vectors } => {
@@ -139,22 +178,21 @@ fn from_factors(precision: &Precision, spectral: &Spectral, factors: &[Factors])
                 }
             });
             let changes: Array1<f64> = values.mapv(variance) - variance(0.0);
-            prior
-                + einsum("rkn,rln->kln", along * Var::constant(&changes).reshape([values.len(), 1, 1]), along)
+            prior + spread.contract("r", along * Var::constant(&changes).reshape([values.len(), 1, 1]), along)
         }
     };
     let covariances = covariances.move_axis(2, 0);
-    0.5 * (covariances + covariances.t())
+    if spread == Spread::Covariance { 0.5 * (covariances + covariances.t()) } else { covariances }
 }
 
 /// The outputs' covariance, as outputs × outputs × samples, when the entries of a layer's matrix are independent and
 /// have these variances.
-fn covariance(factors: &Factors, variances: &Array2<f64>) -> Var {
+fn covariance(factors: &Factors, variances: &Array2<f64>, spread: Spread) -> Var {
     let variances = Var::constant(variances);
     if let Some(Term { adjoints: [adjoint, _], input, .. }) = factors.single() {
-        let (adjoint, spread) = (adjoint.sum_axis(1), variances.matmul(input.sum_axis(1).square()));
-        return einsum("okn,oln->kln", adjoint * spread.insert_axis(1), adjoint);
+        let (adjoint, weights) = (adjoint.sum_axis(1), variances.matmul(input.sum_axis(1).square()));
+        return spread.contract("o", adjoint * weights.insert_axis(1), adjoint);
     }
     let jacobian = factors.gradients(0);
-    einsum("oikn,oiln->kln", jacobian * variances.insert_axis(2).insert_axis(3), jacobian)
+    spread.contract("oi", jacobian * variances.insert_axis(2).insert_axis(3), jacobian)
 }

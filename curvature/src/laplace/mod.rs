@@ -23,7 +23,9 @@
 //! ```
 
 mod divergence;
+mod held_out;
 mod hyperparameters;
+mod layer_priors;
 mod linearised;
 mod posterior;
 mod precision;
@@ -31,7 +33,8 @@ mod predictive;
 mod structure;
 
 pub use divergence::Divergence;
+pub use held_out::Scores;
 pub use hyperparameters::{Hyperparameters, Tune};
 pub use posterior::Laplace;
-pub use predictive::Predictive;
+pub use predictive::{Marginals, Predictive};
 pub use structure::Structure;

@@ -4,14 +4,15 @@ use std::f64::consts::TAU;
 use std::fmt;
 use std::sync::Arc;
 
-use ad_core::ndarray::{Array2, ArrayRef, ArrayRef1, ArrayViewD, RemoveAxis};
+use ad_core::ndarray::{Array1, Array2, ArrayRef, ArrayRef1, ArrayViewD, RemoveAxis};
 use ad_core::random::{Rng, normal};
 use ad_core::{Cache, LinearOperator, Plan, validate};
 
 use super::hyperparameters::{Fit, objective_scale, require_noise};
+use super::linearised::Spread;
 use super::precision::{Precision, Root};
 use super::structure::LossCurvature;
-use super::{Hyperparameters, Predictive, Structure, Tune, linearised};
+use super::{Hyperparameters, Marginals, Predictive, Structure, Tune, linearised};
 use crate::{Curvature, Loss, Point, Result};
 
 /// The plans of predictions hold the posterior's arrays, so few are kept: for a full batch, and the last of a call.
@@ -25,7 +26,7 @@ const KEPT_PLANS: usize = 2;
 pub struct Laplace {
     pub(super) point: Point,
     pub(super) precision: Precision,
-    pub(super) plans: Cache<Vec<Vec<usize>>, Plan>,
+    pub(super) plans: Cache<(Spread, Vec<Vec<usize>>), Plan>,
     fit: Fit,
 }
 
@@ -63,7 +64,7 @@ impl Laplace {
         };
         Ok(Self {
             point: point.clone(),
-            precision: Precision::new(curvature, hyperparameters)?,
+            precision: Precision::new(curvature, hyperparameters, None)?,
             plans: Cache::new(KEPT_PLANS),
             fit,
         })
@@ -71,8 +72,15 @@ impl Laplace {
 
     /// The same curvature with other hyperparameters. Only a dense block has to be factorised again.
     pub fn with(&self, hyperparameters: impl Into<Hyperparameters>) -> Result<Self> {
-        let hyperparameters = hyperparameters.into().validate(self.point.problem().loss())?;
-        let precision = Precision::new(self.precision.curvature.clone(), hyperparameters)?;
+        self.with_priors(hyperparameters.into().validate(self.point.problem().loss())?, None)
+    }
+
+    pub(super) fn with_priors(
+        &self,
+        hyperparameters: Hyperparameters,
+        priors: Option<Array1<f64>>,
+    ) -> Result<Self> {
+        let precision = Precision::new(self.precision.curvature.clone(), hyperparameters, priors)?;
         Ok(Self { point: self.point.clone(), precision, plans: Cache::new(KEPT_PLANS), fit: self.fit })
     }
 
@@ -87,7 +95,7 @@ impl Laplace {
         self.with(self.fit.tune(&self.precision.curvature, self.hyperparameters().noise_variance, tune)?)
     }
 
-    /// τ and σ².
+    /// τ and σ². Any [priors by layer](Self::layer_priors) take the place of τ.
     pub fn hyperparameters(&self) -> Hyperparameters {
         self.precision.hyperparameters
     }
@@ -116,8 +124,11 @@ impl Laplace {
             Loss::Squared | Loss::SquaredError => 0.5 * fit.observations * (TAU * noise_variance).ln(),
             _ => 0.0,
         };
-        let narrowing = self.precision.log_determinant - self.mean().len() as f64 * prior_precision.ln();
-        -fit.loss / noise_variance - normaliser - 0.5 * (prior_precision * fit.square + narrowing)
+        let prior = match &self.precision.priors {
+            Some(priors) => priors.dot(&self.mean().pow2()) - priors.ln().sum(),
+            None => prior_precision * fit.square - self.mean().len() as f64 * prior_precision.ln(),
+        };
+        -fit.loss / noise_variance - normaliser - 0.5 * (prior + self.precision.log_determinant)
     }
 
     /// Independent draws of the parameters, one in each row.
@@ -138,7 +149,19 @@ impl Laplace {
 
     /// [`predict`](Self::predict) for samples of several arrays.
     pub fn predict_on(&self, inputs: &[ArrayViewD<f64>]) -> Result<Predictive> {
-        linearised::predict(self, inputs)
+        let (marginals, covariance) = linearised::predict(self, inputs, Spread::Covariance)?;
+        Ok(Predictive { marginals, covariance })
+    }
+
+    /// [`predict`](Self::predict) without the covariances between a row's outputs, so that it holds only two numbers
+    /// for each output.
+    pub fn marginals<D: RemoveAxis>(&self, inputs: &ArrayRef<f64, D>) -> Result<Marginals> {
+        self.marginals_on(&[inputs.view().into_dyn()])
+    }
+
+    /// [`marginals`](Self::marginals) for samples of several arrays.
+    pub fn marginals_on(&self, inputs: &[ArrayViewD<f64>]) -> Result<Marginals> {
+        Ok(linearised::predict(self, inputs, Spread::Variances)?.0)
     }
 }
 

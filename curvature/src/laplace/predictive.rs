@@ -3,7 +3,7 @@
 use std::f64::consts::FRAC_PI_8;
 
 use ad_core::linalg::{matmul, symmetric_eigen};
-use ad_core::ndarray::{Array2, Array3, Axis};
+use ad_core::ndarray::{Array1, Array2, Array3, Axis};
 use ad_core::random::{Rng, normal};
 use ad_core::validate;
 
@@ -16,8 +16,15 @@ use crate::{Error, Loss, Result};
 /// they are the logits.
 #[derive(Clone, Debug)]
 pub struct Predictive {
-    pub(super) mean: Array2<f64>,
+    pub(super) marginals: Marginals,
     pub(super) covariance: Array3<f64>,
+}
+
+/// A Gaussian over each output alone, from [`Laplace::marginals`](super::Laplace::marginals).
+#[derive(Clone, Debug)]
+pub struct Marginals {
+    pub(super) mean: Array2<f64>,
+    pub(super) variance: Array2<f64>,
     /// Of one row's outputs.
     pub(super) shape: Vec<usize>,
     pub(super) loss: Loss,
@@ -27,7 +34,7 @@ pub struct Predictive {
 impl Predictive {
     /// μ = f(θ, x), as rows × outputs.
     pub fn mean(&self) -> &Array2<f64> {
-        &self.mean
+        self.marginals.mean()
     }
 
     /// J P⁻¹ Jᵀ, as rows × outputs × outputs.
@@ -35,21 +42,19 @@ impl Predictive {
         &self.covariance
     }
 
-    /// The variance v of each output, without noise, as rows × outputs.
+    /// See [`Marginals::variance`].
     pub fn variance(&self) -> Array2<f64> {
-        Array2::from_shape_fn(self.mean.raw_dim(), |(row, output)| self.covariance[[row, output, output]])
+        self.marginals.variance.clone()
     }
 
-    /// For regression, the variance of a new target: v + σ².
+    /// See [`Marginals::observation_variance`].
     pub fn observation_variance(&self) -> Result<Array2<f64>> {
-        require_noise("the variance of an observation", &self.loss)?;
-        Ok(self.variance() + self.noise_variance)
+        self.marginals.observation_variance()
     }
 
-    /// For classification, the probabilities by the probit approximation: the sigmoid, or the softmax at each
-    /// position, of μ / √(1 + π v / 8). It ignores the covariance between outputs.
+    /// See [`Marginals::probit`].
     pub fn probit(&self) -> Result<Array2<f64>> {
-        self.probabilities(&self.mean / (1.0 + FRAC_PI_8 * self.variance()).sqrt())
+        self.marginals.probit()
     }
 
     /// For classification, the mean of the probabilities over draws of each row's outputs, with its standard error.
@@ -57,18 +62,51 @@ impl Predictive {
         if samples < 2 {
             return Err(Error::invalid("samples", format!("must be at least 2, found {samples}")));
         }
-        let shape = [samples, self.mean.ncols()];
+        let shape = [samples, self.mean().ncols()];
         validate::fits("one row's draws", &shape, "use fewer samples")?;
-        let (mut value, mut error) = (Array2::zeros(self.mean.raw_dim()), Array2::zeros(self.mean.raw_dim()));
+        let (mut value, mut error) =
+            (Array2::zeros(self.mean().raw_dim()), Array2::zeros(self.mean().raw_dim()));
         for (row, covariance) in self.covariance.outer_iter().enumerate() {
             // The covariance is a Gram matrix, often singular, so a negative eigenvalue is the rounding of zero.
             let eigen = symmetric_eigen(&covariance)?;
             let root = eigen.vectors * eigen.values.mapv(|variance| variance.max(0.0).sqrt());
-            let draws = self.probabilities(matmul(&normal(shape, rng), &root.t())? + self.mean.row(row))?;
+            let draws = self
+                .marginals
+                .probabilities(matmul(&normal(shape, rng), &root.t())? + self.mean().row(row))?;
             value.row_mut(row).assign(&(draws.sum_axis(Axis(0)) / samples as f64));
             error.row_mut(row).assign(&(draws.std_axis(Axis(0), 1.0) / (samples as f64).sqrt()));
         }
         Ok(Estimate::new(value, error, 0, None))
+    }
+}
+
+impl Marginals {
+    /// μ = f(θ, x), as rows × outputs.
+    pub fn mean(&self) -> &Array2<f64> {
+        &self.mean
+    }
+
+    /// The variance v of each output, without noise, as rows × outputs.
+    pub fn variance(&self) -> &Array2<f64> {
+        &self.variance
+    }
+
+    /// For regression, the variance of a new target: v + σ².
+    pub fn observation_variance(&self) -> Result<Array2<f64>> {
+        require_noise("the variance of an observation", &self.loss)?;
+        Ok(&self.variance + self.noise_variance)
+    }
+
+    /// For classification, the probabilities by the probit approximation: the sigmoid, or the softmax at each
+    /// position, of μ / √(1 + π v / 8). It ignores the covariance between outputs.
+    pub fn probit(&self) -> Result<Array2<f64>> {
+        let mut logits = self.mean.clone();
+        logits.outer_iter_mut().enumerate().for_each(|(row, mut own)| own.assign(&self.probit_logits(row)));
+        self.probabilities(logits)
+    }
+
+    pub(super) fn probit_logits(&self, row: usize) -> Array1<f64> {
+        &self.mean.row(row) / (1.0 + FRAC_PI_8 * &self.variance.row(row)).sqrt()
     }
 
     /// The probabilities for each row of logits.

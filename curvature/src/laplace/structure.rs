@@ -149,18 +149,34 @@ impl Form {
 }
 
 impl Spectral {
-    /// f(A): the same eigenvectors, with f applied to each eigenvalue.
-    pub fn map(&self, f: &dyn Fn(f64) -> f64) -> Result<Box<dyn LinearOperator + Send>> {
+    /// f(A): the same eigenvectors, with f applied to each eigenvalue and the index of a parameter in its layer.
+    pub fn map(&self, f: &dyn Fn(f64, usize) -> f64) -> Result<Box<dyn LinearOperator + Send>> {
         Ok(match self {
-            Self::Diagonal(values) => Box::new(Diagonal::new(values.mapv(f))?),
+            Self::Diagonal(values) => {
+                Box::new(Diagonal::new(values.iter().zip(0..).map(|(&a, index)| f(a, index)).collect())?)
+            }
             Self::Kronecker(blocks) => {
                 let mut blocks = blocks.clone();
-                blocks.iter_mut().for_each(|block| block.values.mapv_inplace(f));
+                for block in &mut blocks {
+                    let index = block.layer.block.indices.start;
+                    block.values.mapv_inplace(|a| f(a, index));
+                }
                 Box::new(Ekfac { blocks, decay: 0.0, sampled: false, precision: Default::default() })
             }
             Self::LowRank { values, vectors } => {
-                Box::new(shifted(LowRank::new(values.mapv(f) - f(0.0), vectors.clone())?, f(0.0))?)
+                let rest = f(0.0, 0);
+                Box::new(shifted(LowRank::new(values.mapv(|a| f(a, 0) - rest), vectors.clone())?, rest)?)
             }
         })
+    }
+
+    /// That index for each of the [eigenvalues](LossCurvature::eigenvalues).
+    pub fn indices(&self) -> Box<dyn Iterator<Item = usize> + '_> {
+        match self {
+            Self::Kronecker(blocks) => {
+                Box::new(blocks.iter().flat_map(|block| block.layer.block.indices.clone()))
+            }
+            _ => Box::new(0..),
+        }
     }
 }

@@ -5,6 +5,7 @@ mod laplace_torch;
 mod predictions;
 mod structures;
 mod tuning;
+mod uses;
 
 use curvature::ad_core::optim::Lbfgs;
 use curvature::ad_core::random::{normal, seeded};
