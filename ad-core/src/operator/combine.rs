@@ -108,6 +108,10 @@ impl<A: LinearOperator> LinearOperator for Affine<A> {
         finite(self.a.diagonal()? * self.scale + self.shift)
     }
 
+    fn least_tolerance(&self) -> f64 {
+        self.a.least_tolerance()
+    }
+
     fn product_flops(&self) -> f64 {
         self.a.product_flops()
     }
@@ -160,6 +164,10 @@ impl<A: LinearOperator, B: LinearOperator> LinearOperator for Sum<A, B> {
 
     fn diagonal(&self) -> Result<Array1<f64>> {
         self.finish(self.a.diagonal()?, self.b.diagonal()?)
+    }
+
+    fn least_tolerance(&self) -> f64 {
+        self.a.least_tolerance().max(self.b.least_tolerance())
     }
 
     fn product_flops(&self) -> f64 {

@@ -49,6 +49,12 @@ pub trait LinearOperator: Sync {
         Ok(diagonal)
     }
 
+    /// The least relative tolerance that the rounding of its products lets an iteration meet. Solvers and Lanczos
+    /// iteration ask for no less. It is zero for an operator that computes in `f64`.
+    fn least_tolerance(&self) -> f64 {
+        0.0
+    }
+
     /// Roughly the floating-point operations in one product, for choosing between exact and estimated results.
     fn product_flops(&self) -> f64 {
         2.0 * (self.dim() as f64).powi(2)
@@ -179,6 +185,10 @@ macro_rules! operator_for_pointers {
 
             fn diagonal(&self) -> Result<Array1<f64>> {
                 (**self).diagonal()
+            }
+
+            fn least_tolerance(&self) -> f64 {
+                (**self).least_tolerance()
             }
 
             fn product_flops(&self) -> f64 {

@@ -11,7 +11,8 @@ use crate::{Error, Result, Task, validate};
 pub struct SolveOptions<'a> {
     /// The multiple of the identity that is added to A. The default is zero.
     pub damping: f64,
-    /// Stop when ‖b − (A + damping · I) x‖ ≤ tolerance · ‖b‖. The default is 10⁻¹⁰.
+    /// Stop when ‖b − (A + damping · I) x‖ ≤ tolerance · ‖b‖. The default is 10⁻¹⁰. It is raised to the
+    /// operator's [least](LinearOperator::least_tolerance).
     pub tolerance: f64,
     /// The most products with A. The default is 1,000.
     pub max_products: usize,
@@ -109,11 +110,12 @@ pub(super) fn solve(
     }
     let b = b / length;
 
+    let goal = options.tolerance.max(operator.least_tolerance());
     let mut system =
         System { operator, options, products: 0, task: Task::start("solving", options.max_products) };
     let (mut residual, mut left) = (b.clone(), 1.0);
-    while left > options.tolerance && system.can_iterate() {
-        let tolerance = (options.tolerance / left).max(f64::EPSILON);
+    while left > goal && system.can_iterate() {
+        let tolerance = (goal / left).max(f64::EPSILON);
         x.scaled_add(left, &iterate(&mut system, residual / left, tolerance)?);
         residual = &b - &system.apply(&x)?;
         let before = std::mem::replace(&mut left, norm(&residual));
@@ -123,10 +125,5 @@ pub(super) fn solve(
     }
     let x = x * length;
     crate::linalg::product::require_finite_result("solve", &x, &[])?;
-    Ok(Solution {
-        x,
-        relative_residual: left,
-        converged: left <= options.tolerance,
-        products: system.products,
-    })
+    Ok(Solution { x, relative_residual: left, converged: left <= goal, products: system.products })
 }

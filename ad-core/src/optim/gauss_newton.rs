@@ -97,16 +97,25 @@ impl GaussNewton {
         curvature: &dyn LinearOperator,
         damping: &mut Damping,
     ) -> Result<ControlFlow<Stop, Iterate>> {
-        let model = Quadratic::new(self, here, curvature)?;
+        let (model, floor) = (Quadratic::new(self, here, curvature)?, curvature.least_tolerance());
+        let least_damping = LEAST_DAMPING.max(floor);
+        let decrease = |to: &Iterate| {
+            let decrease = here.value - to.value;
+            if decrease.abs() > ROUNDING.max(floor) * here.value.abs() {
+                decrease
+            } else {
+                here.decrease_by_slopes(to)
+            }
+        };
         damping.roots.zip_mut_with(&model.roots, |most, &root| *most = root.max(*most));
         // A damped step is short wherever the damping is large, so only the undamped one can show convergence.
         let is_within = |run: &Run, gain: f64, fraction: f64| -> Result<bool> {
-            Ok(model.step(&model.roots, LEAST_DAMPING)?.is_some_and(|step| {
+            Ok(model.step(&model.roots, least_damping)?.is_some_and(|step| {
                 step.gain + step.unfound <= gain * here.value.abs()
                     || (step.unfound <= step.gain && run.is_short(&step.change, fraction))
             }))
         };
-        let (gain, fraction) = (self.tolerance.powi(2), 1e-3 * self.tolerance);
+        let (gain, fraction) = (self.tolerance.max(floor).powi(2), (1e-3 * self.tolerance).max(0.1 * floor));
         let mut growth = 2.0;
         while damping.factor <= MOST_DAMPING {
             if let Some(step) = model.step(&damping.roots, damping.factor)? {
@@ -119,10 +128,10 @@ impl GaussNewton {
                     break;
                 }
                 match run.evaluate(x) {
-                    Ok(next) if decrease(here, &next) > ENOUGH * step.gain => {
+                    Ok(next) if decrease(&next) > ENOUGH * step.gain => {
                         // Nielsen's rule, which is smooth in the ratio of the decrease to the promise.
-                        let factor = 1.0 - (2.0 * decrease(here, &next) / step.gain - 1.0).powi(3);
-                        damping.factor = (damping.factor * factor.max(1.0 / 3.0)).max(LEAST_DAMPING);
+                        let factor = 1.0 - (2.0 * decrease(&next) / step.gain - 1.0).powi(3);
+                        damping.factor = (damping.factor * factor.max(1.0 / 3.0)).max(least_damping);
                         return Ok(ControlFlow::Continue(next));
                     }
                     Err(error) if !error.is_numerical() => return Err(error),
@@ -132,14 +141,9 @@ impl GaussNewton {
             damping.factor *= growth;
             growth *= 2.0;
         }
-        let converged = is_within(run, UNRESOLVED_GAIN, UNRESOLVED_STEP)?;
+        let converged = is_within(run, UNRESOLVED_GAIN.max(floor), UNRESOLVED_STEP.max(floor))?;
         Ok(ControlFlow::Break(if converged { Stop::ValueTolerance } else { Stop::LineSearchFailed }))
     }
-}
-
-fn decrease(from: &Iterate, to: &Iterate) -> f64 {
-    let decrease = from.value - to.value;
-    if decrease.abs() > ROUNDING * from.value.abs() { decrease } else { from.decrease_by_slopes(to) }
 }
 
 /// μ and √D.
@@ -206,7 +210,7 @@ impl<'a> Quadratic<'a> {
             from_fn(scale.len(), |v| Ok(checked_product(self.curvature, &(scale * &v.view()))? * scale));
         let options = SolveOptions {
             damping,
-            tolerance: damping.clamp(1e-8, 1e-2),
+            tolerance: damping.clamp(1e-8, 1e-2).max(self.curvature.least_tolerance()),
             max_products: self.max_products,
             preconditioner: None,
         };

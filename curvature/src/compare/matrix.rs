@@ -64,6 +64,10 @@ impl LinearOperator for Matrix<'_> {
         self.source.dim()
     }
 
+    fn least_tolerance(&self) -> f64 {
+        self.source.least_tolerance()
+    }
+
     fn apply(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         if let Some(dense) = &self.dense {
             return dense.apply(v);

@@ -150,7 +150,7 @@ impl<'a> Reference<'a> {
     /// A's negative curvature.
     pub fn negative_curvature(&self) -> Result<NegativeCurvature> {
         let find = || match self.eigenvalues()? {
-            Some(values) => Ok(spectrum::negative_part(values)),
+            Some(values) => Ok(spectrum::negative_part(&self.matrix, values)),
             None => spectrum::negative_curvature(&self.matrix, || self.extremes(), &self.options),
         };
         cached(&self.negative, find).copied()

@@ -173,7 +173,7 @@ pub struct NegativeCurvature {
     pub most_negative: Measurement,
     /// ‖A₋‖_F / ‖A‖_F: the least relative Frobenius error that any positive semi-definite approximation can have.
     pub frobenius_share: Measurement,
-    /// How many eigenvalues are below −10⁻¹² ‖A‖_F. Only an exact comparison knows it.
+    /// How many eigenvalues are below −10⁻¹² ‖A‖_F, or in `f32` −5 · 10⁻⁷ ‖A‖_F. Only an exact comparison knows it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<usize>,
 }

@@ -22,8 +22,11 @@ use crate::estimate::{Eigenpairs, End, LanczosOptions, QuadratureOptions, lanczo
 
 /// The operations for all the eigenvalues of a dense matrix, over dim³, counted at the rate of a product.
 pub(super) const EIGENVALUE_CUBES: f64 = 3.0;
+
 /// An eigenvalue no lower than this fraction of −‖A‖_F may be the rounding of zero.
-const ROUNDING: f64 = 1e-12;
+fn rounding(matrix: &Matrix) -> f64 {
+    (matrix.least_tolerance() / 64.0).max(1e-12)
+}
 
 /// Steps that cost less in all than a full decomposition, and a residual whose square is rounding.
 fn to_rounding(dim: usize) -> LanczosOptions {
@@ -172,9 +175,9 @@ impl Top {
 }
 
 /// The negative part, from all the eigenvalues.
-pub(super) fn negative_part(values: &ArrayRef1<f64>) -> NegativeCurvature {
+pub(super) fn negative_part(matrix: &Matrix, values: &ArrayRef1<f64>) -> NegativeCurvature {
     let total = norm(values);
-    let negative: Array1<f64> = values.iter().copied().filter(|&x| x < -ROUNDING * total).collect();
+    let negative: Array1<f64> = values.iter().copied().filter(|&x| x < -rounding(matrix) * total).collect();
     NegativeCurvature {
         most_negative: Measurement::exact(negative.first().copied().unwrap_or(0.0)),
         frobenius_share: Measurement::exact(quotient(norm(&negative), total)),
@@ -191,13 +194,13 @@ pub(super) fn negative_curvature(
     if let Some(dense) = matrix.dense_for(1.0 / 3.0, options) {
         // Most approximations are positive semi-definite, and a factorisation proves that at a tenth of the cost.
         let mut lifted = dense.clone();
-        lifted.diag_mut().scaled_add(ROUNDING * norm(dense), &Array1::ones(dense.nrows()));
+        lifted.diag_mut().scaled_add(rounding(matrix) * norm(dense), &Array1::ones(dense.nrows()));
         if Cholesky::new(&lifted).is_ok() {
-            return Ok(negative_part(&Array1::zeros(0)));
+            return Ok(negative_part(matrix, &Array1::zeros(0)));
         }
     }
     if let Some(dense) = matrix.dense_for(EIGENVALUE_CUBES, options) {
-        return Ok(negative_part(&symmetric_eigenvalues(dense)?));
+        return Ok(negative_part(matrix, &symmetric_eigenvalues(dense)?));
     }
     let least = extremes()?.least;
     let size = QuadratureOptions {
@@ -208,7 +211,7 @@ pub(super) fn negative_curvature(
     let density = spectral_density(matrix, size, &mut seeded(options.seed))?;
     let (low, high) = density.range();
     let unit = high.max(-low).max(f64::MIN_POSITIVE);
-    let negative = |x: f64| if x < -ROUNDING * unit { x } else { 0.0 };
+    let negative = |x: f64| if x < -rounding(matrix) * unit { x } else { 0.0 };
     let part = density.samples(&|x| (negative(x) / unit).powi(2));
     let share = Mean::ratio(&part, &density.samples(&|x| (x / unit).powi(2))).sqrt();
     let most_negative = Measurement { value: negative(least.value.min(low)), ..least };

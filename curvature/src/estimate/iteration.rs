@@ -140,7 +140,10 @@ pub(crate) fn iterate(
         let rivals = wanted.rivals(rest);
         let watched = [chosen, &rivals].concat();
         let residuals = krylov.residuals(&ritz.vectors.select(Axis(1), &watched))?;
-        let (bound, last) = (options.tolerance * spectral_norm, ritz.values[chosen[count - 1]].abs());
+        let (bound, last) = (
+            options.tolerance.max(operator.least_tolerance()) * spectral_norm,
+            ritz.values[chosen[count - 1]].abs(),
+        );
         task.converging(spectral_norm, norm(&residuals), bound);
         let converged = residuals.iter().zip(&watched).enumerate().all(|(position, (&residual, &index))| {
             residual <= bound || (position >= count && ritz.values[index].abs() + residual <= last)

@@ -26,7 +26,8 @@ pub enum End {
 /// When a Lanczos iteration stops.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LanczosOptions {
-    /// Converged when each ‖A v − λ v‖ is at most this fraction of ‖A‖₂. The default is 10⁻⁸.
+    /// Converged when each ‖A v − λ v‖ is at most this fraction of ‖A‖₂. The default is 10⁻⁸. It is raised
+    /// to the operator's [least](LinearOperator::least_tolerance).
     pub tolerance: f64,
     /// The most products for each eigenpair that is wanted from an end. Tied eigenvalues start a second run with
     /// the same limit. The default is 300.
@@ -92,7 +93,7 @@ pub fn lanczos(
     let max_steps = options.max_steps.saturating_mul(count) / NARROW;
     let narrow =
         iterate(operator, wanted, Start::Random(NARROW), LanczosOptions { max_steps, ..options }, rng)?;
-    let tie = (1e3 * options.tolerance).max(1e-10)
+    let tie = (1e3 * options.tolerance).max(1e-10).max(operator.least_tolerance())
         * narrow.values.fold(0.0, |largest, x| x.abs().max(largest))
         + 1e3 * narrow.residuals.fold(0.0, |largest, x| x.max(largest));
     let key = |i: usize| if end == End::Magnitude { narrow.values[i].abs() } else { narrow.values[i] };

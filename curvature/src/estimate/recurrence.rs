@@ -45,7 +45,7 @@ pub(crate) fn extreme_values(
         let residuals = beta * ritz.vectors.row(last).select(Axis(0), &[0, last]).abs();
         let size = values[1].max(-values[0]);
         let is_found = |end: usize, sign: f64| {
-            residuals[end] <= options.tolerance * size
+            residuals[end] <= options.tolerance.max(operator.least_tolerance()) * size
                 && is_settled(sign * values[end], residuals[end], size, dim)
         };
         let converged = beta <= 1e-13 * size || (last > 1 && is_found(0, -1.0) && is_found(1, 1.0));

@@ -16,7 +16,7 @@ use crate::problem::Trace;
 /// About how many products Lanczos iteration takes for each eigenpair.
 const LANCZOS_PRODUCTS: f64 = 30.0;
 /// No residual can be asked to be smaller than this many roundings of the greatest eigenvalue.
-const ROUNDINGS: f64 = 256.0;
+pub(super) const ROUNDINGS: f64 = 256.0;
 
 impl Curvature {
     /// The `count` greatest eigenvalues, and their eigenvectors.

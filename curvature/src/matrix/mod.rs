@@ -179,6 +179,13 @@ impl LinearOperator for Curvature {
         Ok(diagonal? + self.decay())
     }
 
+    fn least_tolerance(&self) -> f64 {
+        match self.problem().computes_in() {
+            ad_core::Precision::Double => 0.0,
+            single => gram::ROUNDINGS * single.epsilon(),
+        }
+    }
+
     fn product_flops(&self) -> f64 {
         let census = self.problem().census();
         // A plan that cannot be made fails the first product, with its reason.

@@ -47,6 +47,10 @@ impl LinearOperator for LazyBlocks<'_> {
         self.source.diagonal()
     }
 
+    fn least_tolerance(&self) -> f64 {
+        self.source.least_tolerance()
+    }
+
     fn product_flops(&self) -> f64 {
         self.blocks.len() as f64 * self.source.product_flops()
     }

@@ -6,6 +6,7 @@ mod gauss_newton;
 mod influence;
 mod measures;
 mod measuring;
+mod single;
 mod training;
 
 use curvature::ad_core::random::{normal, seeded};
