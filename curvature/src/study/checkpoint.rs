@@ -11,9 +11,10 @@ use ad_core::{LinearOperator, Task};
 
 use super::attribution::split;
 use super::candidates::{Candidates, Known};
-use super::cost::{Agenda, TOP_EIGENVALUES, USUAL_STEPS, Work};
+use super::cost::{Agenda, TOP_EIGENVALUES, USUAL_STEPS};
 use super::inverse::{Inverses, Spectral};
 use super::layers::Profile;
+use super::work::Work;
 use super::{Approximation, Checkpoint, Details, Draws, Rung, Study, Summary};
 use crate::compare::{CompareOptions, Comparison, Extremes, Measurement, Method, Metric, Reference, Rows};
 use crate::estimate::recurrence::MOST_ROWS_FOR_A_BASIS;

@@ -1,10 +1,9 @@
 //! Chooses what a checkpoint measures, and how, from counted operations. No clock is read, so a seed fixes the results.
 
-use serde::Serialize;
-
 use super::attribution::{LARGEST_TERMS, exact_flops};
 use super::details::{QUADRATURE, SAMPLED_ROWS};
 use super::prices::{METRICS, Prices, VECTOR_ENTRY, VECTORS};
+use super::work::{Cost, LeftOut, Work};
 use super::{Approximation, Study, inverse};
 use crate::Point;
 use crate::compare::Rows;
@@ -18,78 +17,6 @@ const STEPS: [f64; 2] = [16.0, 120.0];
 /// The steps that a search for a spectrum's ends is expected to take, and is given for a term or a layer.
 pub(super) const USUAL_STEPS: usize = 40;
 pub(super) const TOP_EIGENVALUES: usize = 5;
-
-/// How a study spent its budget.
-#[derive(Clone, Debug, Serialize)]
-pub struct Cost {
-    /// The operations allowed for each checkpoint.
-    pub budget: f64,
-    /// Those planned for the last checkpoint, which has the most figures. What every study measures, and what was
-    /// asked for by name, may take it past the budget.
-    pub planned: f64,
-    /// The probes for each estimate.
-    pub probes: usize,
-    /// What the budget or the memory did not cover, the most important first.
-    pub left_out: Vec<LeftOut>,
-}
-
-/// Figures that a study left out.
-#[derive(Clone, Debug, Serialize)]
-pub struct LeftOut {
-    /// What they are.
-    pub what: String,
-    /// The operations that they would add.
-    pub operations: f64,
-    /// The memory that they need, in bytes.
-    pub bytes: f64,
-}
-
-/// A piece of a checkpoint's work.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Work {
-    Attribution,
-    Hessian,
-    Ends,
-    Error(Approximation),
-    Baseline,
-    Draws(Approximation),
-    TopEigenvalues,
-    Terms,
-    /// The GGN's, with those of the cheap approximations.
-    Inverses,
-    Inverse(Approximation),
-    Spectra,
-    Entries,
-    Diagonals,
-    LayerSpectra,
-}
-
-impl Work {
-    pub fn label(self) -> String {
-        match self {
-            Self::Attribution => "attribution".into(),
-            Self::Hessian => "Hessian".into(),
-            Self::Ends => "the spectrum's ends".into(),
-            Self::Error(approximation) => approximation.label().into(),
-            Self::Baseline => "the identity as a baseline".into(),
-            Self::Draws(approximation) => format!("more draws of the {}", approximation.label()),
-            Self::TopEigenvalues => "top eigenvalues".into(),
-            Self::Terms => "the largest terms' eigenvalues".into(),
-            Self::Inverses => "damped inverses".into(),
-            Self::Inverse(approximation) => format!("the damped inverse of the {}", approximation.label()),
-            Self::Spectra => "whole spectra".into(),
-            Self::Entries => "heat maps".into(),
-            Self::Diagonals => "plots of the diagonals".into(),
-            Self::LayerSpectra => "each layer's eigenvalues".into(),
-        }
-    }
-
-    /// Whether only the last checkpoint does it.
-    pub fn is_last_only(self) -> bool {
-        use Work::*;
-        matches!(self, Inverses | Inverse(_) | Spectra | Entries | Diagonals | LayerSpectra)
-    }
-}
 
 /// What each checkpoint of a study does.
 pub(super) struct Agenda {
@@ -159,14 +86,18 @@ impl Agenda {
         if study.wanted().iter().any(|kind| kind.is_cheap()) {
             self.require(Work::Baseline, prices.dense_error(Approximation::GgnDiagonal));
         }
-        self.offer_draws(prices, |kind| (prices.dense_error(kind) - METRICS * dim.powi(3), 0.0));
+        self.offer_draws(prices, &Approximation::ALL, |kind| {
+            (prices.dense_error(kind) - METRICS * dim.powi(3), 0.0)
+        });
         let exact = VECTORS * dim.powi(3);
         if self.cost.planned + exact * (1 + self.inverted().len()) as f64 <= self.cost.budget {
             self.inverses = Rows::Dense;
         }
         let iterated = prices.lanczos(inverse::PROBES, inverse::STEPS, 20.0 * dim * dim);
         let each = if matches!(self.inverses, Rows::Dense) { exact } else { iterated };
-        self.offer_extras(prices, |_| (each, 0.0), (METRICS * dim.powi(3), 0.0));
+        self.offer_inverses(study, |_| (each, 0.0));
+        self.offer_terms(prices);
+        self.offer_last(study, |_| (each, 0.0), (METRICS * dim.powi(3), 0.0));
     }
 
     fn fill_matrix_free(&mut self, prices: &Prices) {
@@ -182,66 +113,82 @@ impl Agenda {
             (build + probes * each, 5.0 * probes + held)
         };
         let wanted = study.wanted();
-        let by_worth =
-            [Ggn, Kfac, Ekfac, GgnDiagonal, EmpiricalFisher, MonteCarloFisher, GgnLowRank, GgnBlocks];
-        let rest = [HessianDiagonal, HutchinsonDiagonal, HessianBlocks];
-        for kind in by_worth.into_iter().chain(rest).filter(|kind| wanted.contains(kind)) {
-            match kind {
-                // Its Frobenius error comes with the attribution, and a comparison only adds to that.
-                Ggn if study.metrics.is_none() && (wanted.len() == 1 || !self.fits(error(kind))) => {}
-                _ if study.approximations.is_some() => self.require(Work::Error(kind), error(kind).0),
-                _ => self.offer(Work::Error(kind), error(kind)),
+        let offer_errors = |agenda: &mut Self, kinds: &[Approximation]| {
+            for &kind in kinds.iter().filter(|kind| wanted.contains(kind)) {
+                match kind {
+                    // Its Frobenius error comes with the attribution, and a comparison only adds to that.
+                    Ggn if study.metrics.is_none() && (wanted.len() == 1 || !agenda.fits(error(kind))) => {}
+                    _ if study.approximations.is_some() => agenda.require(Work::Error(kind), error(kind).0),
+                    _ => agenda.offer(Work::Error(kind), error(kind)),
+                }
             }
-        }
-        if self.errors().any(Approximation::is_cheap) {
-            self.require(Work::Baseline, probes * VECTOR_ENTRY * dim);
-        }
-        self.offer_draws(prices, error);
-        self.offer(Work::TopEigenvalues, (prices.lanczos(1, 8 * TOP_EIGENVALUES, product), 30.0));
+            if agenda.errors().any(Approximation::is_cheap) && !agenda.has(Work::Baseline) {
+                agenda.require(Work::Baseline, probes * VECTOR_ENTRY * dim);
+            }
+            agenda.offer_draws(prices, kinds, error);
+        };
         let basis = (2 * inverse::PROBES * inverse::STEPS) as f64;
         let inverted =
             |kind| (prices.lanczos(inverse::PROBES, inverse::STEPS, prices.approximation(kind).1), basis);
-        let layers = prices.point.problem().blocks().len();
-        self.offer_extras(prices, inverted, ((layers * USUAL_STEPS) as f64 * product, 30.0));
+        offer_errors(self, &[Ggn, Kfac, Ekfac, GgnDiagonal, EmpiricalFisher, MonteCarloFisher, GgnLowRank]);
+        self.offer(Work::TopEigenvalues, (prices.lanczos(1, 8 * TOP_EIGENVALUES, product), 30.0));
+        self.offer_inverses(study, inverted);
+        self.offer_terms(prices);
+        // Blocks take a product for each layer, and H's diagonal one for each unit, so they would crowd those out.
+        offer_errors(self, &[GgnBlocks]);
         let spectra = 2.0 * prices.lanczos(QUADRATURE.probes, QUADRATURE.steps, product);
         self.offer(Work::Spectra, (spectra, QUADRATURE.steps as f64));
         self.offer(Work::Entries, (2.0 * SAMPLED_ROWS as f64 * product, 2.0 * SAMPLED_ROWS as f64));
+        offer_errors(self, &[HutchinsonDiagonal, HessianBlocks, HessianDiagonal]);
         if self.has(Work::Error(GgnDiagonal)) || self.has(Work::Error(HessianDiagonal)) {
             self.offer(Work::Diagonals, ((probes + 31.0) * product, 8.0));
         }
+        let layers = prices.point.problem().blocks().len();
+        self.offer_last(study, inverted, ((layers * USUAL_STEPS) as f64 * product, 30.0));
     }
 
-    fn offer_draws(&mut self, prices: &Prices, each: impl Fn(Approximation) -> Needs) {
+    fn offer_draws(
+        &mut self,
+        prices: &Prices,
+        kinds: &[Approximation],
+        each: impl Fn(Approximation) -> Needs,
+    ) {
         let (study, problem) = (prices.study, prices.point.problem());
-        for kind in
-            self.errors().filter(|kind| kind.is_random(problem) && study.draws > 1).collect::<Vec<_>>()
+        for kind in self
+            .errors()
+            .filter(|kind| kinds.contains(kind) && kind.is_random(problem) && study.draws > 1)
+            .collect::<Vec<_>>()
         {
             self.offer(Work::Draws(kind), ((study.draws - 1) as f64 * each(kind).0, each(kind).1));
         }
     }
 
-    /// The largest terms, and unless the metrics were chosen by name, the damped inverses and the layers' spectra.
-    fn offer_extras(&mut self, prices: &Prices, inverse: impl Fn(Approximation) -> Needs, layers: Needs) {
+    fn offer_terms(&mut self, prices: &Prices) {
         if matches!(self.terms, Rows::Probed) {
             let each =
                 self.cost.probes as f64 * prices.product + prices.lanczos(1, USUAL_STEPS, prices.product);
             self.offer(Work::Terms, (LARGEST_TERMS as f64 * each, 8.0));
         }
-        if prices.study.metrics.is_some() {
-            return;
-        }
-        let (cheap, others): (Vec<_>, Vec<_>) = self.inverted().into_iter().partition(|kind| kind.is_cheap());
-        if !(cheap.is_empty() && others.is_empty()) {
+    }
+
+    /// The damped inverses of the GGN and of the cheap approximations, unless the metrics were chosen by name.
+    fn offer_inverses(&mut self, study: &Study, inverse: impl Fn(Approximation) -> Needs) {
+        if study.metrics.is_none() && !self.inverted().is_empty() {
             let (own, held) = inverse(Approximation::Ggn);
-            self.offer(
-                Work::Inverses,
-                (own + cheap.into_iter().map(|kind| inverse(kind).0).sum::<f64>(), held),
-            );
+            let cheap = self.inverted().into_iter().filter(|kind| kind.is_cheap());
+            self.offer(Work::Inverses, (own + cheap.map(|kind| inverse(kind).0).sum::<f64>(), held));
+        }
+    }
+
+    /// Likewise the layers' spectra, and the other inverses.
+    fn offer_last(&mut self, study: &Study, inverse: impl Fn(Approximation) -> Needs, layers: Needs) {
+        if study.metrics.is_none() {
+            self.offer(Work::LayerSpectra, layers);
         }
         if self.has(Work::Inverses) {
-            others.into_iter().for_each(|kind| self.offer(Work::Inverse(kind), inverse(kind)));
+            let others = self.inverted().into_iter().filter(|kind| !kind.is_cheap());
+            others.for_each(|kind| self.offer(Work::Inverse(kind), inverse(kind)));
         }
-        self.offer(Work::LayerSpectra, layers);
     }
 
     fn require(&mut self, work: Work, operations: f64) {

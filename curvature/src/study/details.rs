@@ -8,7 +8,7 @@ use ad_core::random::seeded;
 
 use super::Approximation;
 use super::candidates::{Candidates, Known};
-use super::cost::Work;
+use super::work::Work;
 use crate::Result;
 use crate::compare::Measurement;
 use crate::estimate::statistics::quotient;

@@ -37,12 +37,13 @@ mod results;
 mod run;
 mod samples;
 mod training;
+mod work;
 
 pub use approximation::Approximation;
 pub use attribution::{Module, ResidualSplit, attribute};
-pub use cost::{Cost, LeftOut};
 pub use details::{Details, Diagonals, EigenvalueCounts, Matrices, Spectrum};
 pub use inverse::{InverseError, Inverses};
 pub use layers::LayerSummary;
 pub use options::{Study, Training};
 pub use results::{Checkpoint, Draws, Progress, Rung, StudyResults, Summary};
+pub use work::{Cost, LeftOut};

@@ -73,15 +73,14 @@ impl<'a> Prices<'a> {
                     dense.map(|(layer, side)| (layer.block.indices.len() as f64, side as f64))
                 };
                 let stored: f64 = sides().map(|(_, side)| side * side).sum();
-                let source =
-                    if kind.is_random(point.problem()) { point.empirical_fisher() } else { point.ggn() };
-                let factors = source.diagonal_flops() * (0.5 * stored / dim).max(1.0);
+                // Factors that cannot be priced cannot be built either, and that gives the reason.
+                let [factors, bases] =
+                    point.ggn().kronecker_flops(&KroneckerOptions::default()).unwrap_or_default();
                 let each: f64 = sides().map(|(size, side)| 2.0 * size * side + 10.0 * side * side).sum();
                 if kind == Kfac {
                     return (factors, entries + each, stored / dim);
                 }
-                let bases = VECTORS * sides().map(|(_, side)| side.powi(3)).sum::<f64>();
-                (2.0 * factors + bases, entries + 2.0 * each, 3.0 * stored / dim)
+                (factors + bases, entries + 2.0 * each, 3.0 * stored / dim)
             }
             GgnLowRank => {
                 let rank = study.rank as f64;

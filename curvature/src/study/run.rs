@@ -4,7 +4,8 @@ use ad_core::ndarray::{ArrayRef1, ArrayView1};
 use ad_core::{Task, validate};
 
 use super::checkpoint::Visit;
-use super::cost::{Agenda, Work};
+use super::cost::Agenda;
+use super::work::Work;
 use super::{Details, Progress, Study, StudyResults};
 use crate::compare::Rows;
 use crate::{Error, Problem, Result};

@@ -56,8 +56,8 @@ pub(super) fn inverses(page: &mut Page, Inverses { dampings, baseline, errors }:
         panel("The Laplace posterior", "KL divergence, nats", |error| error.kl),
     ]);
     let caption = "At the last checkpoint, each (A + λI)⁻¹ against (GGN + λI)⁻¹, for λ from 10⁻⁵ to 10⁻¹ of the GGN's greatest \
-        eigenvalue. The second panel takes them as covariances. An approximation above the dashed line does worse than \
-        a multiple of the identity. Estimates that did not converge are left out.";
+        eigenvalue. The second panel takes them as covariances. An approximation above the grey line does worse than \
+        a multiple of the identity. A random one is its first draw. Estimates that did not converge are left out.";
     page.figure("inverses", "In place of the GGN's inverse", &figure, caption)
 }
 

@@ -67,9 +67,7 @@ pub(super) fn verdicts(last: &Checkpoint) -> Vec<String> {
         against_hessian("the direction of a damped Newton step", &|_, error| {
             Some(error.newton_step?.angle_degrees)
         }),
-        inverted("the GGN's damped inverse, as in influence scores and preconditioning", |error| {
-            error.relative_frobenius
-        }),
+        inverted("the GGN's damped inverse, as in influence scores", |error| error.relative_frobenius),
         inverted("a Laplace posterior with prior precision λ", |error| error.kl),
     ];
     let mut sentences: Vec<String> = sentences.into_iter().flatten().collect();
