@@ -25,15 +25,7 @@ impl Named for Exactness {
 }
 
 impl Named for Metric {
-    const NAMES: &[(&str, Self)] = &[
-        ("spectral", Self::Spectral),
-        ("diagonal", Self::Diagonal),
-        ("block_frobenius", Self::BlockFrobenius),
-        ("block_spectral", Self::BlockSpectral),
-        ("top_eigenpairs", Self::TopEigenpairs),
-        ("negative_curvature", Self::NegativeCurvature),
-        ("newton_step", Self::NewtonStep),
-    ];
+    const NAMES: &[(&str, Self)] = &Metric::NAMES;
 }
 
 pub fn metrics(options: &mut Options) -> Result<Option<Vec<Metric>>> {

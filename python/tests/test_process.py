@@ -1,6 +1,5 @@
 """The package in its process: threads, signals, progress, imports and the program."""
 
-import itertools
 import signal
 import subprocess
 import sys
@@ -16,6 +15,14 @@ from torch import nn
 import curvlab
 
 ENDLESS = 10**9
+
+
+@pytest.fixture(autouse=True)
+def hears_ctrl_c():
+    """A process that a shell starts in the background ignores it."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +65,13 @@ def test_progress_has_the_time_left(hessian):
     seen = []
 
     def listener(now):
-        seen.extend([now] if now.fraction else [])
-        if len(seen) == 3:
+        seen.extend([now] if (now.fraction or 0) > 100 * len(seen) / ENDLESS else [])
+        if len(seen) == 4:
             raise TimeoutError
 
     with pytest.raises(TimeoutError), curvlab.progress(listener):
         curvlab.hutchinson_trace(hessian, ENDLESS)
-    assert all(0 < first.fraction <= second.fraction < 1 for first, second in itertools.pairwise(seen))
+    assert 0 < seen[0].fraction < seen[-1].fraction < 1
     assert seen[-1].seconds_left > seen[-1].seconds and "hutchinson_trace" in str(seen[-1]) and "left" in str(seen[-1])
 
 

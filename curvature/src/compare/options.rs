@@ -28,6 +28,19 @@ pub enum Metric {
     NewtonStep,
 }
 
+impl Metric {
+    /// Every metric, with its name on the command line and in Python.
+    pub const NAMES: [(&str, Self); 7] = [
+        ("spectral", Self::Spectral),
+        ("diagonal", Self::Diagonal),
+        ("block_frobenius", Self::BlockFrobenius),
+        ("block_spectral", Self::BlockSpectral),
+        ("top_eigenpairs", Self::TopEigenpairs),
+        ("negative_curvature", Self::NegativeCurvature),
+        ("newton_step", Self::NewtonStep),
+    ];
+}
+
 /// How to choose between exact figures and estimates.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {

@@ -35,19 +35,10 @@ const ARRAYS: [&str; 2] = ["inputs.npy", "targets.npy"];
 type Matrix = fn(&Point) -> Curvature;
 const MATRICES: [(&str, Matrix); 2] = [("hessian.npy", Point::hessian), ("ggn.npy", Point::ggn)];
 
-const METRICS: [(&str, Metric); 7] = [
-    ("spectral", Metric::Spectral),
-    ("diagonal", Metric::Diagonal),
-    ("block_frobenius", Metric::BlockFrobenius),
-    ("block_spectral", Metric::BlockSpectral),
-    ("top_eigenpairs", Metric::TopEigenpairs),
-    ("negative_curvature", Metric::NegativeCurvature),
-    ("newton_step", Metric::NewtonStep),
-];
-
 fn metric_parser() -> impl TypedValueParser<Value = Metric> {
-    let metric = |word| METRICS.iter().find(|(name, _)| *name == word).map(|known| known.1).ok_or("unknown");
-    PossibleValuesParser::new(METRICS.map(|(name, _)| name)).try_map(metric)
+    let metric =
+        |word| Metric::NAMES.iter().find(|(name, _)| *name == word).map(|known| known.1).ok_or("unknown");
+    PossibleValuesParser::new(Metric::NAMES.map(|(name, _)| name)).try_map(metric)
 }
 
 fn precision_parser() -> impl TypedValueParser<Value = Precision> {
