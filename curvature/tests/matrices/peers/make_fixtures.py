@@ -44,12 +44,20 @@ def fixture(model: nn.Module, loss: nn.Module, inputs: Tensor, targets: Tensor) 
         "ggn": curvlinops.GGNLinearOperator(*problem),
         "empirical_fisher": curvlinops.EFLinearOperator(*problem),
     }
+    has_pixels = targets.ndim > 2
+    if has_pixels:
+        # It makes a sample of each pixel, and ours of each image.
+        del matrices["empirical_fisher"]
     if isinstance(model, nn.Sequential):
         options = {"kfac_approx": "expand", "separate_weight_and_bias": False}
         matrices["kfac"] = curvlinops.KFACLinearOperator(*problem, fisher_type="type-2", **options)
         matrices["empirical_kfac"] = curvlinops.KFACLinearOperator(*problem, fisher_type="empirical", **options)
+        if has_pixels:
+            # Its EKFAC takes no output with positions.
+            options["kfac_approx"] = "reduce"
+            matrices["reduced_kfac"] = curvlinops.KFACLinearOperator(*problem, fisher_type="empirical", **options)
         # With the squared loss the last layer's B is a multiple of I, so EKFAC's basis is arbitrary.
-        if not isinstance(loss, nn.MSELoss):
+        elif not isinstance(loss, nn.MSELoss):
             matrices["ekfac"] = curvlinops.EKFACLinearOperator(*problem, fisher_type="type-2", **options)
 
     vector = torch.randn_like(flat)
@@ -99,6 +107,10 @@ def main() -> None:
         "convolutional": fixture(convolutional, softmax, data(8, 2, 5, 4), classes),
         "transformer": fixture(Transformer(), softmax, data(8, 4, 3), classes),
     }
+    # Its type-2 KFAC takes a class at all pixels in one backward pass, which is exact only if they do not interact.
+    grouped = nn.Sequential(nn.Conv2d(2, 4, 2, groups=2), nn.Tanh(), nn.Conv2d(4, 3, 1))
+    pixels = torch.randint(3, (4, 4, 3))
+    fixtures["pixels"] = fixture(grouped, nn.CrossEntropyLoss(), data(4, 2, 5, 4), pixels)
     lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in fixtures.items())
     Path(__file__).with_name("fixtures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
