@@ -28,6 +28,7 @@ GROUP_GOALS: dict[str, dict[str, float]] = {
 # The fastest peer's time ÷ curvlab's.
 GOALS = {f"{group}/{job}": goal for group, jobs in GROUP_GOALS.items() for job, goal in jobs.items()}
 MEAN_GOAL = 3
+FIT_GOAL = 3
 SUMS_OVER_ROWS = [f"digits/{job}" for job in GROUP_GOALS["digits"] if job != "jacobians"]
 SUMS_OVER_ROWS += ["wide/grad", "wide/hvp", "wide/ggn_diagonal", "svgp/grad", "sgpr/grad"]
 
@@ -72,7 +73,7 @@ def ratios(title: str, results: Results, mean_goal: float | None) -> Iterator[st
     for name, peers in having(results, "peers"):
         best, ours = min(peers, key=lambda peer: peer["warm_s"]), results[name]["seconds"]
         found.append(ratio := best["warm_s"] / ours)
-        goal = GOALS.get(name, 1)
+        goal = GOALS.get(name, FIT_GOAL if name.endswith("/fit") else 1)
         times = [milliseconds(best["warm_s"]), milliseconds(ours), f"{ratio:.2f}", f"{goal:g}"]
         rows.append([f"`{name}`", best["peer"], *times, "**loss**" if ratio < 1 else verdict(ratio >= goal)])
     if found:
@@ -165,6 +166,10 @@ def disagreements(results: Results) -> Iterator[str]:
             yield f"UNCHECKED {name}: no peer has run it"
         for peer in results[name].get("peers", []):
             ours, theirs = results[name]["curvlab"]["numbers"], peer["numbers"]
+            if peer.get("is_score"):
+                if ours[0][0] < theirs[0][0] - peer["tolerance"]:
+                    yield f"WORSE {name}: the score is {ours[0][0]:.4f}, against {peer['peer']}'s {theirs[0][0]:.4f}"
+                continue
             errors = list(map(relative_error, ours, theirs)) if len(ours) == len(theirs) else [math.inf]
             if not all(error <= peer["tolerance"] for error in errors):
                 found = ", ".join(f"{error:.1e}" for error in errors)

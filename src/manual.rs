@@ -22,6 +22,12 @@ mod laplace {}
 #[doc = include_str!("../docs/gp.md")]
 mod gp {}
 
+#[doc = include_str!("../docs/gp-fitting.md")]
+mod gp_fitting {}
+
+#[doc = include_str!("../docs/gp-models.md")]
+mod gp_models {}
+
 #[cfg(feature = "cli")]
 #[doc = include_str!("../docs/study.md")]
 mod study {}

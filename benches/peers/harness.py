@@ -46,6 +46,8 @@ class Case:
     call: Callable[[], Any]
     numbers: Callable[[Any], Iterable[Any]]
     tolerance: float = TOLERANCE
+    # The result is one score, which curvlab must reach to within the tolerance, and may pass.
+    is_score: bool = False
 
 
 def fold(array: Any) -> list[float]:
@@ -82,6 +84,7 @@ def serve(*sources: Callable[[Workload], Iterable[Case]]) -> None:
             result = case.call()
             row = {"workload": name, "peer": case.peer, "first_s": time.perf_counter() - start}
             row |= {"numbers": [fold(array) for array in case.numbers(result)], "tolerance": case.tolerance}
+            row["is_score"] = case.is_score
             del result
             row["warm_s"] = None if arguments.check else median_seconds(case.call)
             print(json.dumps(row), flush=True)

@@ -1,7 +1,8 @@
-"""Times each workload in PyTorch, curvlinops, BackPACK and GPyTorch."""
+"""Times each workload in PyTorch, curvlinops, BackPACK, GPyTorch and scikit-learn."""
 
 import warnings
 
+import fits
 import torch
 import torch_networks
 import torch_processes
@@ -10,4 +11,4 @@ from harness import serve
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_default_dtype(torch.float64)
-    serve(torch_networks.cases, torch_processes.cases)
+    serve(torch_networks.cases, torch_processes.cases, fits.cases)

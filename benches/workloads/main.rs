@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `networks`, `architectures` | curvature of networks |
-//! | `processes` | Gaussian processes and linear regression |
+//! | `processes`, `fits` | Gaussian processes and linear regression; whole fits |
 //! | `objectives` | functions that are not networks |
 //! | `commands` | `curvlab study` and `curvlab gp` as processes |
 //! | `suite`, `inputs` | what a workload is, and its seeded inputs |
@@ -11,6 +11,7 @@
 
 mod architectures;
 mod commands;
+mod fits;
 mod inputs;
 mod networks;
 mod objectives;
@@ -29,6 +30,7 @@ fn main() -> Result<()> {
     let mut suite = Suite::default();
     networks::add(&mut suite);
     processes::add(&mut suite);
+    fits::add(&mut suite);
     objectives::add(&mut suite);
     commands::add(&mut suite);
     match std::env::args().nth(1).as_deref() {

@@ -1,6 +1,6 @@
 //! Checked training data, and the moves between plain arrays and the tape.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use ad_core::ndarray::{
@@ -9,6 +9,7 @@ use ad_core::ndarray::{
 };
 use ad_core::random::{Rng, rand};
 use ad_core::{Error, Result, Var, validate};
+use serde::{Deserialize, Serialize};
 
 /// Inputs as D × N, since the engine is fastest with the long axis last, and N targets.
 #[derive(Clone, Debug)]
@@ -59,11 +60,32 @@ impl Data {
     pub fn without_copies(&self, most: usize) -> Option<Self> {
         let (mut first, mut rows) = (HashMap::new(), Vec::new());
         for (row, inputs) in self.inputs.columns().into_iter().enumerate() {
-            let original = *first.entry(inputs.mapv(|x| (x + 0.0).to_bits())).or_insert(row);
+            let original = *first.entry(bits(&inputs)).or_insert(row);
             rows.extend((original == row).then_some(row));
             (self.targets[original] == self.targets[row] && rows.len() <= most).then_some(())?;
         }
         (rows.len() < self.rows()).then(|| self.select(&rows))
+    }
+
+    pub fn has_distinct_inputs(&self) -> bool {
+        let mut seen = HashSet::new();
+        self.inputs.columns().into_iter().all(|inputs| seen.insert(bits(&inputs)))
+    }
+
+    /// The same rows with only their first `width` input columns.
+    pub fn narrowed(&self, width: usize) -> Self {
+        let inputs = self.inputs.clone().slice_axis_move(Axis(0), (..width).into());
+        Self { inputs, targets: self.targets.clone() }
+    }
+
+    /// The squared distance from one row to each, with every column in its own unit.
+    pub fn squared_distances(&self, row: usize, units: &Array1<f64>) -> Array1<f64> {
+        let mut squares = Array1::zeros(self.rows());
+        for (column, unit) in self.inputs.rows().into_iter().zip(units) {
+            let (from, scale) = (column[row], unit.recip());
+            squares.zip_mut_with(&column, |sum: &mut f64, x| *sum += ((x - from) * scale).powi(2));
+        }
+        squares
     }
 
     /// The mean and the spread of each input column's [`usual`] values.
@@ -77,8 +99,13 @@ impl Data {
     }
 }
 
+/// A key that is the same for equal inputs.
+fn bits(inputs: &ArrayRef1<f64>) -> Array1<u64> {
+    inputs.mapv(|x| (x + 0.0).to_bits())
+}
+
 /// Where some numbers lie.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Scale {
     /// Their mean.
     pub centre: f64,

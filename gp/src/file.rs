@@ -9,7 +9,11 @@ use ad_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-const VERSION: u64 = 1;
+/// A kind of file, and the version of it that is written. Every earlier one is read.
+pub(crate) struct Format {
+    pub name: &'static str,
+    pub version: u64,
+}
 
 /// What every version has, read first so that a newer file is named as such.
 #[derive(Serialize, Deserialize)]
@@ -26,20 +30,29 @@ struct Headed<T> {
     body: T,
 }
 
-pub(crate) fn encode(format: &str, body: impl Serialize) -> Result<String> {
-    let headed = Headed { header: Header { format: format.into(), version: VERSION }, body };
+pub(crate) fn encode(format: Format, body: impl Serialize) -> Result<String> {
+    let headed = Headed { header: Header { format: format.name.into(), version: format.version }, body };
     serde_json::to_string(&headed).map_err(|error| Error::invalid("model", error.to_string()))
 }
 
-/// Checks the header, then reads the body and builds a model from it.
+/// The name of the format, if the text has one.
+pub(crate) fn format_of(text: &str) -> Option<String> {
+    serde_json::from_str(trimmed(text)).ok().map(|header: Header| header.format)
+}
+
+/// An editor on Windows may have added a byte-order mark.
+fn trimmed(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim_end()
+}
+
+/// Checks the header, then reads the body and builds a model from it and its version.
 pub(crate) fn decode<B: DeserializeOwned, T>(
     text: &str,
-    expected: &str,
-    build: fn(B) -> Result<T>,
+    Format { name: expected, version: newest }: Format,
+    build: fn(B, u64) -> Result<T>,
 ) -> Result<T> {
     let refuse = |reason: String| Error::invalid("saved model", reason);
-    // An editor on Windows may have added a byte-order mark.
-    let text = text.trim_start_matches('\u{feff}').trim_end();
+    let text = trimmed(text);
     // A cut inside a number is a syntax error to the parser.
     let is_open = text.starts_with('{') && !text.ends_with('}');
     let unreadable = |error: serde_json::Error| match error.is_eof() || is_open {
@@ -50,13 +63,13 @@ pub(crate) fn decode<B: DeserializeOwned, T>(
     if format != expected {
         return Err(refuse(format!("has the format {format:?}, expected {expected:?}")));
     }
-    if version != VERSION {
-        let advice = if version > VERSION { "; it was saved by a newer curvlab" } else { "" };
+    if !(1..=newest).contains(&version) {
+        let advice = if version > newest { "; it was saved by a newer curvlab" } else { "" };
         return Err(refuse(format!(
-            "has format version {version}, and this reads version {VERSION}{advice}"
+            "has format version {version}, and the newest that this reads is {newest}{advice}"
         )));
     }
-    build(serde_json::from_str(text).map_err(unreadable)?).map_err(|error| refuse(error.to_string()))
+    build(serde_json::from_str(text).map_err(unreadable)?, version).map_err(|error| refuse(error.to_string()))
 }
 
 /// Writes beside the file and then renames, so that a failure leaves any earlier file as it was.

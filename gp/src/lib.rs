@@ -4,8 +4,10 @@
 //! | Items | Job |
 //! | --- | --- |
 //! | [`Gp`], [`Method`], [`Training`] | describe a model and fit it |
-//! | [`Kernel`], [`Mean`], [`Likelihood`] | its parts |
-//! | [`Model`] | predict, score, save and load |
+//! | [`Kernel`], [`Mean`], [`Likelihood`], [`Prior`] | its parts |
+//! | [`Model`] | predict, score, condition, save and load |
+//! | [`Classifier`], [`MultiOutput`] | several classes, and several outputs |
+//! | [`AnyModel`] | whichever of those three a file holds |
 //! | [`Objective`] | the evidence or its bound as a traced function, with natural-gradient steps |
 //! | [`whitened_svgp_predict`], [`svgp_variance_adjustment`], [`trace_correction`], [`variational_elbo_gaussian`], [`dist_kl_divergence`] | building blocks on plain arrays |
 //! | [`tape`] | those blocks inside a trace |
@@ -20,7 +22,7 @@
 //! let x = normal((200, 1), rng);
 //! let y = (2.0 * &x.column(0)).sin() + 0.1 * normal(200, rng);
 //!
-//! let model = Gp::default().inducing(20).fit(&x, &y)?;
+//! let model = Gp::default().fit(&x, &y)?;
 //! assert!(model.report().converged);
 //! let prediction = model.predict(&array![[0.5]])?;
 //! assert!((prediction.mean[0] - 1f64.sin()).abs() < 0.05);
@@ -28,7 +30,9 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod any;
 mod blocks;
+mod classifier;
 mod data;
 mod file;
 mod fit;
@@ -40,17 +44,19 @@ mod model;
 mod normal;
 mod objective;
 mod options;
+mod outputs;
 mod parameter;
-mod plans;
 mod report;
 mod state;
 
 pub use ad_core::{self, Error, Result, ndarray};
+pub use any::AnyModel;
 pub use blocks::{
     VarianceAdjustment, dist_kl_divergence, svgp_variance_adjustment, tape, trace_correction,
     variational_elbo_gaussian, whitened_svgp_predict,
 };
-pub use fit::{Gp, Progress};
+pub use classifier::Classifier;
+pub use fit::{Gp, Progress, looks_like_classes};
 pub use kernel::Kernel;
 pub use likelihood::{Calibration, Likelihood, Metrics, Output};
 pub use linear::{
@@ -61,6 +67,7 @@ pub use mean::Mean;
 pub use model::Model;
 pub use normal::{Normal, Prediction};
 pub use objective::{NaturalStep, Objective};
-pub use options::{Bound, EXACT_ROW_LIMIT, Form, Jitter, Method, Training};
-pub use parameter::{Domain, Hyperparameters};
-pub use report::FitReport;
+pub use options::{Bound, EXACT_ROW_LIMIT, Estimate, Form, Jitter, Method, Training};
+pub use outputs::{MultiOutput, Outputs};
+pub use parameter::{Domain, Hyperparameters, Prior};
+pub use report::{FitReport, Growth};

@@ -3,9 +3,10 @@
 use std::str::FromStr;
 use std::{fmt, iter};
 
+use ad_core::ndarray::{Array1, arr1};
 use ad_core::{Error, Result, Var};
 
-use crate::data::{choose, column};
+use crate::data::{Scale, choose, column};
 use crate::parameter::{Domain, Extent, Group, Parameter, Values, setters};
 
 /// The prior mean m(x) of the latent function. A fit takes any starting value that was not set from the data.
@@ -42,6 +43,16 @@ impl Mean {
 
     fn groups_mut(&mut self) -> impl Iterator<Item = &mut Group> {
         iter::once(&mut self.group)
+    }
+
+    /// Starts from where the latent function lies, and from the inputs' centres and spreads.
+    pub(crate) fn start(&mut self, latent: Scale, centres: &Array1<f64>, spreads: &Array1<f64>) {
+        let [constant, linear @ ..] = &mut self.group.parameters[..] else { return };
+        constant.start_real(arr1(&[latent.centre]), arr1(&[latent.spread]));
+        if let [weights, offset] = linear {
+            weights.start_real(Array1::zeros(spreads.len()), latent.spread / spreads);
+            offset.start_real(centres.clone(), spreads.clone());
+        }
     }
 
     /// m(x) for each column of a D × N array.

@@ -1,8 +1,8 @@
 //! Normal distributions on plain arrays.
 
-use ad_core::linalg::{Cholesky, gram, matmul, matvec};
-use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2};
-use ad_core::random::{Rng, normal};
+use ad_core::linalg::{Cholesky, gram, matmul, matvec, qr};
+use ad_core::ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis, concatenate};
+use ad_core::random::{Rng, normal, seeded};
 use ad_core::{Error, Result, Var, evaluate, validate};
 
 use crate::data::typed;
@@ -56,6 +56,14 @@ impl Normal {
             return Err(Error::invalid("factor", reason));
         }
         Ok(Self { mean, factor })
+    }
+
+    pub(crate) fn compute(formula: impl FnOnce() -> tape::Normal) -> Result<Self> {
+        let [mean, factor] = evaluate(|| {
+            let normal = formula();
+            [normal.mean, normal.factor]
+        })?;
+        Self::new(typed(mean)?, typed(factor)?)
     }
 
     /// Fails unless the covariance is symmetric and positive definite.
@@ -123,4 +131,14 @@ pub(crate) fn check_vector(name: &str, vector: &ArrayRef1<f64>) -> Result<()> {
         return Err(Error::invalid(name, "is empty"));
     }
     validate::finite(name, vector)
+}
+
+/// Fixed draws from N(0, I), one in each row, in opposite pairs. With a pair for each dimension, their covariance is
+/// exactly I.
+pub(crate) fn balanced_draws(pairs: usize, dim: usize) -> Result<Array2<f64>> {
+    let mut half = normal((pairs, dim), &mut seeded(0));
+    if dim <= pairs {
+        half = qr(&half)?.q * (pairs as f64).sqrt();
+    }
+    Ok(concatenate![Axis(0), half, -&half].as_standard_layout().into_owned())
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ad_core::{Error, Result, Var, validate};
+use ad_core::{Error, Result, Var, select, validate};
 use serde::{Deserialize, Serialize};
 
 use crate::data::choose;
@@ -80,23 +80,27 @@ impl fmt::Display for Method {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Jitter {
-    /// This multiple of the diagonal's mean, so that it follows the data's units.
+    /// This multiple of each entry of the diagonal, so that it follows the data's units.
     Relative(f64),
     /// This number, to reproduce another library's results.
     Absolute(f64),
 }
 
 impl Jitter {
+    /// The default on K_zz.
+    pub(crate) const SPARSE: Self = Self::Relative(1e-8);
+
     pub(crate) fn size(self) -> f64 {
         let (Self::Relative(size) | Self::Absolute(size)) = self;
         size
     }
 
-    /// The number to add to a matrix with this diagonal.
+    /// What to add to this diagonal: a number for each entry, or one for all.
     pub(crate) fn amount(self, diagonal: Var) -> Var {
         match self {
-            Self::Relative(size) => size * diagonal.mean(),
-            Self::Absolute(size) => Var::scalar(size),
+            // A point with no variance has no covariance either, so any pivot serves it.
+            Self::Relative(size) if size > 0.0 => size * select(diagonal.gt(0.0), diagonal, 1.0),
+            _ => Var::scalar(self.size()),
         }
     }
 
@@ -108,6 +112,32 @@ impl Jitter {
             Self::Relative(size) => Some(Self::Relative(100.0 * size)),
             Self::Absolute(size) => Some(Self::Absolute(100.0 * size)),
         }
+    }
+}
+
+/// What a fit makes of the hyperparameters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Estimate {
+    /// [`Mode`](Self::Mode), and on few rows an exact GP then averages its predictions over a Laplace
+    /// approximation to their posterior.
+    #[default]
+    Average,
+    /// Their most probable values, under weak priors that follow the data's units.
+    Mode,
+    /// The values that maximise the evidence, with no priors but those that were set.
+    Evidence,
+}
+
+impl FromStr for Estimate {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        choose(
+            "estimate",
+            text,
+            &["average", "mode", "evidence"],
+            &[Self::Average, Self::Mode, Self::Evidence],
+        )
     }
 }
 

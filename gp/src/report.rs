@@ -7,9 +7,10 @@ use crate::Jitter;
 /// How a fit went.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FitReport {
-    /// The log evidence or its lower bound at the end, on all rows.
+    /// The log evidence or its lower bound at the end, on all rows, without the priors.
     pub objective: f64,
-    /// The objective at the start and after each iteration. Those from a minibatch or a subsample are estimates.
+    /// What was maximised, at the start and after each iteration: the objective less the priors' penalty. Values
+    /// from a minibatch or a subsample are estimates.
     pub trace: Vec<f64>,
     /// The iterations done.
     pub iterations: usize,
@@ -21,6 +22,19 @@ pub struct FitReport {
     pub jitter: Jitter,
     /// How many times a failed factorisation made the fit raise the jitter a hundredfold.
     pub jitter_increases: usize,
+    /// Why a fit that chose the number of inducing points added no more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth: Option<Growth>,
+}
+
+/// Why a fit stopped adding inducing points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Growth {
+    /// More would not help.
+    Enough,
+    /// More would help, but the budget for them ended. [`Gp::max_inducing`](crate::Gp::max_inducing) sets it.
+    Budget,
 }
 
 impl FitReport {
@@ -34,6 +48,7 @@ impl FitReport {
             stop,
             jitter,
             jitter_increases: 0,
+            growth: None,
         }
     }
 }

@@ -126,3 +126,13 @@ __all__ = [
     "xdiag",
     "xtrace",
 ]
+
+
+def __getattr__(name: str) -> type:
+    """`GPRegressor` and `GPClassifier` import scikit-learn, which nothing else needs."""
+    if name not in ("GPRegressor", "GPClassifier"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import _gp
+
+    estimator: type = getattr(_gp, name)
+    return estimator

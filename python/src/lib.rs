@@ -13,6 +13,7 @@ mod compare;
 mod convert;
 mod error;
 mod estimate;
+mod gp;
 mod influence;
 mod laplace;
 mod operator;
@@ -28,6 +29,7 @@ mod native {
     use crate::{
         compare::Reference,
         estimate::{eigenpairs, extreme_eigenvalues, lanczos, solve, spectral_density, stochastic},
+        gp::Process,
         influence::{agreement, iterative_inverse, scores},
         laplace::Laplace,
         operator::Operator,

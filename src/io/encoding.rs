@@ -1,9 +1,10 @@
 //! Which columns of a table are inputs and targets, and how their cells become numbers.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::PathBuf;
 
-use ad_core::ndarray::Array2;
+use ad_core::ndarray::{Array1, Array2};
 use ad_core::validate;
 use serde::{Deserialize, Serialize};
 
@@ -127,11 +128,20 @@ impl Encoding {
 
     /// The targets, with one column for each: numbers, or the indices of classes.
     pub fn targets(&self, table: &Table) -> Result<Array2<f64>> {
+        self.targets_by(table, |column| column.numbers())
+    }
+
+    /// The same, with NaN for each number that is missing.
+    pub(crate) fn targets_with_gaps(&self, table: &Table) -> Result<Array2<f64>> {
+        self.targets_by(table, |column| column.numbers_with_gaps())
+    }
+
+    fn targets_by(&self, table: &Table, numbers: fn(Column) -> Result<Array1<f64>>) -> Result<Array2<f64>> {
         let mut array = zeros(table, self.targets.len())?;
         for (field, mut values) in self.targets.iter().zip(array.columns_mut()) {
             let column = self.column(table, field)?;
             values.assign(&match &field.categories {
-                None => column.numbers()?,
+                None => numbers(column)?,
                 Some(classes) => column.indices(classes)?.into_iter().map(|index| index as f64).collect(),
             });
             if field.categories.is_none() {
@@ -152,6 +162,25 @@ impl Encoding {
         self.inputs
             .iter()
             .any(|field| self.column(table, field).is_ok_and(|input| input.number() == column.number()))
+    }
+
+    /// Where a column of the table that this was learned from stands among the [inputs](Self::inputs), if it does.
+    pub(crate) fn places(&self, column: Column) -> Option<Range<usize>> {
+        let index = self.inputs.iter().position(|field| field.name == column.name())?;
+        let start = self.inputs[..index].iter().map(Field::width).sum();
+        Some(start..start + self.inputs[index].width())
+    }
+
+    /// Makes such a column, which must hold numbers, the last input.
+    pub(crate) fn put_last(&mut self, column: Column) -> Result<()> {
+        column.numbers()?;
+        let index =
+            self.inputs.iter().position(|field| field.name == column.name() && field.categories.is_none());
+        let unused =
+            || ad_core::Error::invalid(quoted(column.name()), "is a target, is ignored or holds categories");
+        let field = self.inputs.remove(index.ok_or_else(unused)?);
+        self.inputs.push(field);
+        Ok(())
     }
 
     /// Takes the targets from these columns, with the same classes.

@@ -6,6 +6,6 @@ mod gp;
 mod page;
 mod study;
 
-pub use gp::{GpCurve, GpResults, Observations, gp_report};
+pub use gp::{GpCurve, GpResults, Observations, gp_outputs_report, gp_report};
 pub use page::Provenance;
 pub use study::{checkpoint_table, left_out_note, study_json, study_report};

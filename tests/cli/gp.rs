@@ -20,7 +20,7 @@ fn height(index: usize, x: f64) -> (&'static str, f64) {
     (["clay", "sand"][index % 2], 500.0 + 100.0 * (6.0 * x).sin() + 50.0 * (index % 2) as f64 + ripple)
 }
 
-fn with_tables() -> Scratch {
+pub fn with_tables() -> Scratch {
     let scratch = Scratch::new();
     scratch
         .table("train.csv", "x,soil,height", 40, |i, x| format!("{x},{},{}", height(i, x).0, height(i, x).1));
@@ -73,15 +73,13 @@ fn the_program_is_the_library_and_loads_its_models() {
 #[test]
 fn two_labels_are_classified() {
     let scratch = Scratch::new();
-    for labels in [["no", "yes"], ["0", "1"]] {
+    for labels in [["no", "yes"], ["0", "1"], ["-1", "1"]] {
         scratch.table("t.csv", "x,y", 30, |_, x| format!("{x},{}", labels[usize::from(x >= 0.5)]));
         scratch.run("gp t.csv --target y --inducing 6 --iterations 30");
         let [mean, _] = predictions(&scratch);
         assert!(mean[0] < 0.3 && mean[29] > 0.7, "{mean}");
         assert_eq!(scratch.json("curvlab-out/report.json")["training"]["classes"], json!(labels));
     }
-    scratch.table("t.csv", "x,y", 30, |i, x| format!("{x},{}", ["a", "b", "c"][i % 3]));
-    scratch.refuses("gp t.csv --target y", &["two classes", "has 3"]);
 }
 
 #[test]
@@ -98,7 +96,7 @@ fn bad_rows_are_named_by_their_line() {
         "gp train.csv --target height --predict partly.csv",
         &["line 3", "missing", "without scores"],
     );
-    scratch.refuses("gp train.csv --target height,x", &["one --target"]);
+    scratch.refuses("gp train.csv --target height,soil", &["`soil` holds classes"]);
     scratch.table("long.csv", "x,y", curvlab::gp::EXACT_ROW_LIMIT + 1, |i, x| format!("{x},{}", i % 7));
     scratch.refuses("gp long.csv --target y --model exact", &["rows"]);
     assert!(!scratch.path("curvlab-out").exists());

@@ -6,6 +6,7 @@ mod encoding;
 mod exported;
 mod formats;
 mod gp;
+mod gp_models;
 mod mutation;
 mod output;
 mod program;

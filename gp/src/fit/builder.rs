@@ -2,7 +2,7 @@
 
 use ad_core::ndarray::{Array2, ArrayRef2};
 
-use crate::{Bound, Form, Jitter, Kernel, Likelihood, Mean, Method, Normal, Training};
+use crate::{Bound, Estimate, Form, Jitter, Kernel, Likelihood, Mean, Method, Normal, Training};
 
 /// A GP to [`fit`](Self::fit). Every option has a default that suits data in any units.
 ///
@@ -20,13 +20,14 @@ use crate::{Bound, Form, Jitter, Kernel, Likelihood, Mean, Method, Normal, Train
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Gp {
-    pub(super) method: Option<Method>,
-    pub(super) kernel: Kernel,
-    pub(super) mean: Mean,
-    pub(super) likelihood: Likelihood,
+    pub(crate) method: Option<Method>,
+    pub(crate) kernel: Kernel,
+    pub(crate) mean: Mean,
+    pub(crate) likelihood: Option<Likelihood>,
+    pub(super) estimate: Estimate,
     pub(super) inducing: Inducing,
     pub(super) inducing_fixed: bool,
-    pub(super) q: Option<Normal>,
+    pub(crate) q: Option<Normal>,
     pub(super) jitter: Option<Jitter>,
     pub(super) training: Option<Training>,
     pub(super) max_iterations: usize,
@@ -36,20 +37,23 @@ pub struct Gp {
 
 #[derive(Clone, Debug)]
 pub(super) enum Inducing {
+    /// As many as help, up to this many or the default budget.
+    Grown(Option<usize>),
     UpTo(usize),
     At(Array2<f64>),
 }
 
-/// An RBF kernel, a constant mean and a Gaussian likelihood. The method is SGPR if the likelihood is Gaussian, and
-/// otherwise a whitened SVGP.
+/// An RBF kernel, a constant mean and a Gaussian likelihood. A Gaussian regression is exact up to 3,000 rows, and SGPR
+/// past that. With any other likelihood the method is a whitened SVGP.
 impl Default for Gp {
     fn default() -> Self {
         Self {
             method: None,
             kernel: Kernel::rbf(),
             mean: Mean::constant(),
-            likelihood: Likelihood::gaussian(),
-            inducing: Inducing::UpTo(128),
+            likelihood: None,
+            estimate: Estimate::default(),
+            inducing: Inducing::Grown(None),
             inducing_fixed: false,
             q: None,
             jitter: None,
@@ -94,11 +98,23 @@ impl Gp {
 
     /// Sets the likelihood.
     pub fn likelihood(self, likelihood: Likelihood) -> Self {
-        Self { likelihood, ..self }
+        Self { likelihood: Some(likelihood), ..self }
     }
 
-    /// Starts a sparse model from this many rows, chosen by greedy variance, or from every distinct row if there are
-    /// fewer. The default is 128.
+    /// Sets what a fit makes of the hyperparameters.
+    pub fn estimate(self, estimate: Estimate) -> Self {
+        Self { estimate, ..self }
+    }
+
+    /// Sets the most inducing points that a fit may add. It doubles their number until more would not help, and by
+    /// default stops at 2,048, or before rows × points² passes 7 · 10¹⁰; an SVGP, whose iterations are dearer, stops
+    /// sooner. [`FitReport::growth`](crate::FitReport::growth) says which ended it.
+    pub fn max_inducing(self, count: usize) -> Self {
+        Self { inducing: Inducing::Grown(Some(count)), ..self }
+    }
+
+    /// Makes the model sparse, with this many inducing points, or one on every distinct row if there are fewer. They
+    /// start on rows, and are learned.
     pub fn inducing(self, count: usize) -> Self {
         Self { inducing: Inducing::UpTo(count), ..self }
     }
@@ -119,7 +135,8 @@ impl Gp {
         Self { q: Some(q), ..self }
     }
 
-    /// Sets the jitter on K_zz, or on an exact GP's K + σ²I. The defaults are `Relative(1e-8)` and none.
+    /// Sets the jitter on K_zz, or on an exact GP's K + σ²I. The defaults are `Relative(1e-8)`, and
+    /// `Relative(1e-13)` if the fit trains and otherwise none.
     pub fn jitter(self, jitter: Jitter) -> Self {
         Self { jitter: Some(jitter), ..self }
     }
@@ -129,7 +146,8 @@ impl Gp {
         Self { training: Some(training), ..self }
     }
 
-    /// Sets the most iterations. The default is 1,000, and 0 gives the posterior at the starting hyperparameters.
+    /// Sets the most iterations for each number of inducing points. The default is 1,000, and 0 gives the posterior at
+    /// the starting hyperparameters.
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations, ..self }
     }
@@ -143,5 +161,17 @@ impl Gp {
     /// Seeds the subsamples and the minibatches. The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    pub(crate) fn likelihood_or_default(&self) -> Likelihood {
+        self.likelihood.clone().unwrap_or_else(Likelihood::gaussian)
+    }
+
+    pub(super) fn is_gaussian(&self) -> bool {
+        self.likelihood.as_ref().is_none_or(Likelihood::is_gaussian)
+    }
+
+    pub(super) fn is_grown(&self) -> bool {
+        matches!(self.inducing, Inducing::Grown(_))
     }
 }

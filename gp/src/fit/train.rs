@@ -8,6 +8,7 @@ use ad_core::random::Rng;
 use ad_core::random::rand::seq::SliceRandom;
 use ad_core::{Error, Result};
 
+use super::laplace::is_at_mode;
 use super::progress::Monitor;
 use crate::Training;
 use crate::data::Data;
@@ -17,6 +18,8 @@ use crate::state::State;
 
 /// L-BFGS has converged when this many iterations together gain less than the tolerance.
 const LBFGS_WINDOW: usize = 20;
+/// Or, where its steps are good ones, when two together gain less than this share of it.
+const RESOLUTION: f64 = 1e-2;
 /// Adam compares the mean objective of windows of this many iterations.
 const ADAM_WINDOW: usize = 50;
 /// Adam has converged when the objective has stopped rising at this many rates, each a third of the last.
@@ -56,7 +59,15 @@ impl Stage<'_> {
             return Ok((objective.value(flat)?, stop));
         }
         let stop = match self.training {
-            Training::Lbfgs => self.lbfgs(flat, monitor, 0.0, |flat| objective.value_and_grad(flat))?,
+            Training::Lbfgs => {
+                // Among many inducing points or entries of q, a few steps can be idle long before the end.
+                let is_small = state.q.is_empty() && state.inducing.parameters.iter().all(|p| p.fixed);
+                let resolution = if is_small { RESOLUTION } else { 0.0 };
+                match self.lbfgs(flat, monitor, resolution, |flat| objective.value_and_grad(flat))? {
+                    Stop::LineSearchFailed if is_at_mode(state, self.data, flat)? => Stop::ValueTolerance,
+                    stop => stop,
+                }
+            }
             Training::NaturalLbfgs => self.natural_lbfgs(&objective, flat, monitor)?,
             Training::Adam { learning_rate, batch_size } => {
                 let batches = Batches::new(self.data.rows(), batch_size, rng)?;
@@ -66,7 +77,8 @@ impl Stage<'_> {
                 check_step(step)?;
                 let batches = Batches::new(self.data.rows(), batch_size, rng)?;
                 let weight = self.data.rows() as f64 / batches.size as f64;
-                let natural = Natural::new(state, &self.data.select(&batches.order[..batches.size]), weight)?;
+                let natural =
+                    Natural::new(state, &self.data.select(&batches.order[..batches.size]), weight, None)?;
                 let stop =
                     self.adam(&objective, flat, monitor, learning_rate, batches, Some((&natural, step)))?;
                 if stop != Stop::Interrupted {
@@ -84,7 +96,7 @@ impl Stage<'_> {
         self.tolerance * self.data.rows() as f64
     }
 
-    /// `resolution` is the least gain that the objective is accurate enough to show.
+    /// It also stops when two iterations gain less than `resolution` times the tolerance.
     fn lbfgs(
         self,
         flat: &mut Array1<f64>,
@@ -101,9 +113,11 @@ impl Stage<'_> {
         let gain = |values: &[f64], window| {
             values.iter().nth_back(window).map_or(f64::INFINITY, |old| values[values.len() - 1] - old)
         };
-        let is_level =
-            |values: &[f64]| gain(values, LBFGS_WINDOW) <= self.least_gain() || gain(values, 2) < resolution;
-        let settings = Lbfgs { max_iterations: usize::MAX, ..Lbfgs::default() };
+        let least_gain = self.least_gain();
+        let is_level = |values: &[f64]| {
+            gain(values, LBFGS_WINDOW) <= least_gain || gain(values, 2) < resolution * least_gain
+        };
+        let settings = Lbfgs { max_iterations: usize::MAX, gradient_tolerance: 1e-6, ..Lbfgs::default() };
         let minimum = settings.minimize_with(loss, flat, |progress| {
             let value = -rows * (progress.value + offset);
             values.push(value);
@@ -138,17 +152,23 @@ impl Stage<'_> {
         let others = Slice::from(..flat.len() - natural.q_len());
         let mut outer = flat.slice_axis(Axis(0), others).to_owned();
         // Each search for q starts from the best point so far, not from a trial point that was refused.
-        let mut best = f64::NEG_INFINITY;
-        self.lbfgs(&mut outer, monitor, 1e-2 * self.least_gain(), |outer| {
+        // It need only be accurate beside what the last step gained.
+        let (mut best, mut gain) = (f64::NEG_INFINITY, f64::INFINITY);
+        let stop = self.lbfgs(&mut outer, monitor, RESOLUTION, |outer| {
             let mut trial = flat.clone();
             trial.slice_axis_mut(Axis(0), others).assign(outer);
-            natural.optimise(&mut trial, self.data, 1e-4 * self.least_gain())?;
+            natural.optimise(
+                &mut trial,
+                self.data,
+                1e-3 * gain.min(0.1 * self.data.rows() as f64).max(self.least_gain()),
+            )?;
             let (value, gradient) = objective.value_and_grad(&trial)?;
             if value > best {
-                (best, *flat) = (value, trial);
+                (gain, best, *flat) = (value - best, value, trial);
             }
             Ok((value, gradient.slice_axis(Axis(0), others).to_owned()))
-        })
+        })?;
+        natural.optimise(flat, self.data, 1e-3 * self.least_gain()).map(|_| stop)
     }
 
     fn adam(

@@ -22,15 +22,15 @@ impl Kernel {
 
 impl BoundKernel<'_> {
     pub fn cross(self, a: Var, b: Var) -> Var {
-        self.combined(|term, p| term.family.cross(p, term.route(self.ranges), a, b))
+        self.combined(|term, p| term.family.cross(p, term.route(self.ranges), term.select(a), term.select(b)))
     }
 
     pub fn covariance(self, a: Var) -> Var {
-        self.combined(|term, p| term.family.covariance(p, term.route(self.ranges), a))
+        self.combined(|term, p| term.family.covariance(p, term.route(self.ranges), term.select(a)))
     }
 
     pub fn diagonal(self, a: Var) -> Var {
-        self.combined(|term, p| term.family.diagonal(p, a))
+        self.combined(|term, p| term.family.diagonal(p, term.select(a)))
     }
 
     fn combined(self, each: impl Fn(&Term, Hyperparameters) -> Var) -> Var {

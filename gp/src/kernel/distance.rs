@@ -11,7 +11,7 @@ use ad_core::{Var, concatenate};
 
 use super::{Family, Kernel, Term};
 use crate::data::column;
-use crate::parameter::{Coordinates, Hyperparameters};
+use crate::parameter::{Coordinates, Hyperparameters, Role};
 
 /// For a first array this many length scales wide, the route's rounding stays below about 10⁻¹¹.
 const PRODUCT_REACH: f64 = 200.0;
@@ -30,8 +30,7 @@ pub(crate) enum Route {
 
 impl Route {
     /// r² for each column of `a` and each of `b`.
-    pub(super) fn squared_distances(self, p: Hyperparameters, a: Var, b: Var) -> Var {
-        let length = p.get("length_scale");
+    pub fn squared_distances(self, length: Var, a: Var, b: Var) -> Var {
         if self == Self::Direct {
             let inverse = length.recip().broadcast_to([a.dim(0)]);
             return sum_of_squares(a, b, |d, difference| difference * inverse.at(d));
@@ -83,6 +82,7 @@ impl Term {
 
     /// The fastest route that is accurate at the present values, for a first array with these ranges.
     pub(super) fn route(&self, ranges: &[f64]) -> Route {
+        let ranges = &self.pick(ranges).to_vec();
         let width = |spans: &[f64], name: &str| {
             let units = self.group.find(name).into_iter().flat_map(|unit| unit.value.iter().cycle());
             spans.iter().zip(units).map(|(span, unit)| (span / unit).powi(2)).sum::<f64>().sqrt()
@@ -106,8 +106,8 @@ impl Kernel {
     /// route's reach, so the next trace takes a safer one.
     pub(crate) fn bound_length_scales(&mut self, ranges: &[f64]) -> Vec<Route> {
         let bound = |term: &mut Term| {
-            let (mut spans, route) = (term.spans(ranges), term.route(ranges));
-            if let Some(lengths) = term.group.parameters.iter_mut().find(|p| p.name == "length_scale") {
+            let (mut spans, route) = (term.spans(&term.pick(ranges).to_vec()), term.route(ranges));
+            if let Some(lengths) = term.group.parameters.iter_mut().find(|p| p.role == Role::Length) {
                 if lengths.value.len() == 1 {
                     spans = Array1::from_elem(1, spans.fold(0.0, |most, span| span.max(most)));
                 }

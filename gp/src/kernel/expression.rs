@@ -3,7 +3,8 @@
 //! ```text
 //! sum     = product { "+" product }
 //! product = factor { "*" factor }
-//! factor  = "(" sum ")" | name [ "(" name "=" number { "," name "=" number } ")" ]
+//! factor  = ( "(" sum ")" | name [ columns ] [ "(" name "=" number { "," name "=" number } ")" ] ) [ columns ]
+//! columns = "[" column { "," column } "]"
 //! ```
 
 use std::fmt;
@@ -19,7 +20,7 @@ const LIMIT: usize = 100;
 
 impl Kernel {
     /// The names that an expression may use.
-    pub const NAMES: [&str; 9] = [
+    pub const NAMES: [&str; 10] = [
         "rbf",
         "matern12",
         "matern32",
@@ -29,30 +30,30 @@ impl Kernel {
         "linear",
         "constant",
         "white",
+        "coregion",
     ];
-}
 
-/// Parses sums and products of [`Kernel::NAMES`], with brackets and starting values, up to 100 terms:
-/// `rbf + periodic(period=1) * matern32`.
-impl FromStr for Kernel {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let mut parser = Parser { rest: text, terms: 0 };
+    /// Parses an expression whose columns have names, as in `rbf[age, height]`. `find` gives the inputs that a name
+    /// stands for, which for a category may be several.
+    pub fn parse_named(text: &str, find: impl Fn(&str) -> Result<Vec<usize>>) -> Result<Self> {
+        let mut parser = Parser { rest: text, terms: 0, find: &find };
         let kernel = parser.sum(0)?;
         if parser.rest.trim().is_empty() { Ok(kernel) } else { Err(parser.expected("`+` or `*`")) }
     }
-}
 
-/// The expression, without the parameters' values.
-impl fmt::Display for Kernel {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+    /// The expression, without the parameters' values, and with a name for each column that a term chooses.
+    pub fn to_string_named(&self, name: impl Fn(usize) -> String) -> String {
         type Text = (String, Option<Operator>);
         let bracket = |(text, outermost): Text, needed: &dyn Fn(Operator) -> bool| {
             if outermost.is_some_and(needed) { format!("({text})") } else { text }
         };
+        let list =
+            |columns: &[usize]| columns.iter().map(|&column| name(column)).collect::<Vec<_>>().join(",");
         let (text, _) = self.fold(
-            |term| (term.family.name().to_string(), None),
+            |term| match &term.columns {
+                Some(columns) => (format!("{}[{}]", term.family.name(), list(columns)), None),
+                None => (term.family.name().to_string(), None),
+            },
             |operator, left, right| {
                 // a + (b + c) keeps its brackets, so that the text gives back the same rounding.
                 let left = bracket(left, &|inner| inner < operator);
@@ -61,13 +62,33 @@ impl fmt::Display for Kernel {
                 (format!("{left}{sign}{right}"), Some(operator))
             },
         );
-        f.write_str(&text)
+        text
+    }
+}
+
+/// Parses sums and products of [`Kernel::NAMES`], with brackets, columns from 0 and starting values, up to 100
+/// terms: `rbf + periodic[0](period=1) * matern32[1, 2]`.
+impl FromStr for Kernel {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let unknown =
+            |name: &str| Error::invalid("kernel", format!("expected a column's number, found {name:?}"));
+        Self::parse_named(text, |name| Ok(vec![name.parse().map_err(|_| unknown(name))?]))
+    }
+}
+
+/// The expression, without the parameters' values.
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.to_string_named(|column| column.to_string()))
     }
 }
 
 struct Parser<'a> {
     rest: &'a str,
     terms: usize,
+    find: &'a dyn Fn(&str) -> Result<Vec<usize>>,
 }
 
 impl<'a> Parser<'a> {
@@ -93,10 +114,12 @@ impl<'a> Parser<'a> {
         }
         if self.take('(') {
             let kernel = self.sum(depth + 1)?;
-            return self.require(')').map(|()| kernel);
+            self.require(')')?;
+            return self.columns(kernel);
         }
         self.terms += 1;
-        let mut kernel = Kernel::of(choose("kernel", self.name()?, &Kernel::NAMES, &Family::BUILT_IN)?);
+        let kernel = Kernel::of(choose("kernel", self.name()?, &Kernel::NAMES, &Family::BUILT_IN)?);
+        let mut kernel = self.columns(kernel)?;
         if self.take('(') {
             loop {
                 let name = self.name()?;
@@ -108,7 +131,16 @@ impl<'a> Parser<'a> {
             }
             self.require(')')?;
         }
-        Ok(kernel)
+        self.columns(kernel)
+    }
+
+    fn columns(&mut self, kernel: Kernel) -> Result<Kernel> {
+        if !self.take('[') {
+            return Ok(kernel);
+        }
+        let names = self.token(|c| c != ']').split(',');
+        self.require(']')?;
+        kernel.on(&names.map(|name| (self.find)(name.trim())).collect::<Result<Vec<_>>>()?.concat())
     }
 
     fn name(&mut self) -> Result<&'a str> {

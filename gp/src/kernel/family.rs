@@ -3,11 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
+use ad_core::ndarray::Array2;
 use ad_core::{Error, Var, select, vmap};
 
 use super::distance::Route;
 use crate::data::column;
-use crate::parameter::{Domain, Extent, Hyperparameters, Parameter};
+use crate::parameter::{Domain, Extent, Hyperparameters, Parameter, Role, scalar};
+
+/// The factor that a fit gives to a custom kernel with none of its own.
+pub(crate) const AMPLITUDE: &str = "fitted_amplitude";
 
 type Profile = dyn Fn(Hyperparameters, Var) -> Var + Send + Sync;
 type Pairwise = dyn Fn(Hyperparameters, Var, Var) -> Var + Send + Sync;
@@ -23,12 +27,13 @@ pub(crate) enum Family {
     Linear,
     Constant,
     White,
+    Coregion,
     Stationary(Arc<Profile>),
     Custom(Arc<Pairwise>),
 }
 
 impl Family {
-    pub(super) const BUILT_IN: [Self; 9] = [
+    pub(super) const BUILT_IN: [Self; 10] = [
         Self::Rbf,
         Self::Matern12,
         Self::Matern32,
@@ -38,6 +43,7 @@ impl Family {
         Self::Linear,
         Self::Constant,
         Self::White,
+        Self::Coregion,
     ];
 
     pub(super) fn name(&self) -> &'static str {
@@ -51,24 +57,33 @@ impl Family {
             Self::Linear => "linear",
             Self::Constant => "constant",
             Self::White => "white",
+            Self::Coregion => "coregion",
             Self::Stationary(_) => "stationary",
             Self::Custom(_) => "custom",
         }
     }
 
     pub(super) fn parameters(&self) -> Vec<Parameter> {
-        let scalar = |name| Parameter::unset(name, Domain::Positive, Extent::Scalar);
-        let each = |name| Parameter::unset(name, Domain::Positive, Extent::Columns);
+        let positive = |name, extent| Parameter::unset(name, Domain::Positive, extent);
+        let length = positive("length_scale", Extent::Columns).in_role(Role::Length);
+        let variance = positive("variance", Extent::Scalar).in_role(Role::Variance);
         match self {
             Self::Rbf | Self::Matern12 | Self::Matern32 | Self::Matern52 | Self::Stationary(_) => {
-                vec![each("length_scale"), scalar("variance")]
+                vec![length, variance]
             }
-            Self::RationalQuadratic => vec![each("length_scale"), scalar("variance"), scalar("alpha")],
-            Self::Periodic => vec![each("length_scale"), scalar("variance"), each("period")],
+            Self::RationalQuadratic => vec![length, variance, positive("alpha", Extent::Scalar)],
+            Self::Periodic => vec![length, variance, positive("period", Extent::Columns)],
             Self::Linear => {
-                vec![each("variance"), Parameter::unset("offset", Domain::Real, Extent::Columns).held_fixed()]
+                let offset = Parameter::unset("offset", Domain::Real, Extent::Columns).held_fixed();
+                vec![Parameter { extent: Extent::Columns, ..variance }, offset]
             }
-            Self::Constant | Self::White => vec![scalar("variance")],
+            Self::Constant | Self::White => vec![variance],
+            Self::Coregion => {
+                vec![Parameter {
+                    value: scalar(1.0),
+                    ..Parameter::unset("factor", Domain::Real, Extent::Triangle)
+                }]
+            }
             Self::Custom(_) => Vec::new(),
         }
     }
@@ -86,8 +101,9 @@ impl Family {
     /// k(a, b) between two sets of points, M × N.
     pub(super) fn cross(&self, p: Hyperparameters, route: Route, a: Var, b: Var) -> Var {
         let shape = [a.dim(1), b.dim(1)];
-        let stationary =
-            |profile: &dyn Fn(Var) -> Var| p.get("variance") * profile(route.squared_distances(p, a, b));
+        let stationary = |profile: &dyn Fn(Var) -> Var| {
+            p.get("variance") * profile(route.squared_distances(p.get("length_scale"), a, b))
+        };
         match self {
             Self::Rbf => stationary(&|r2| (-0.5 * r2).exp()),
             Self::Matern12 => stationary(&matern12),
@@ -104,6 +120,7 @@ impl Family {
             }
             Self::Constant => p.get("variance").broadcast_to(shape),
             Self::White => Var::zeros(shape),
+            Self::Coregion => mixed(p, a).t().matmul(mixed(p, b)),
             Self::Custom(k) => vmap(|x| vmap(|y| pair(&**k, p, x, y), b.t()), a.t()),
         }
     }
@@ -117,6 +134,7 @@ impl Family {
     pub(super) fn diagonal(&self, p: Hyperparameters, a: Var) -> Var {
         match self {
             Self::Linear => ((a - column(p.get("offset"))).square() * column(p.get("variance"))).sum_axis(0),
+            Self::Coregion => mixed(p, a).square().sum_axis(0),
             Self::Stationary(profile) => p.get("variance") * profile(p, Var::zeros([a.dim(1)])),
             Self::Custom(k) => vmap(|x| pair(&**k, p, x, x), a.t()),
             _ => p.get("variance").broadcast_to([a.dim(1)]),
@@ -131,7 +149,18 @@ impl fmt::Debug for Family {
 }
 
 fn pair(k: &Pairwise, p: Hyperparameters, x: Var, y: Var) -> Var {
-    shaped(k(p, x, y), &[], "must give a scalar for a pair of points")
+    let value = shaped(k(p, x, y), &[], "must give a scalar for a pair of points");
+    p.find(AMPLITUDE).map_or(value, |amplitude| amplitude * value)
+}
+
+/// Fᵀx, from the rows of F's lower triangle or from one number for its diagonal.
+fn mixed(p: Hyperparameters, x: Var) -> Var {
+    let (factor, side) = (p.get("factor"), x.dim(0));
+    if factor.size() == 1 {
+        return factor * x;
+    }
+    let places = Array2::from_shape_fn((side, side), |(i, j)| (i * (i + 1) / 2 + j.min(i)) as f64);
+    factor.gather(Var::constant(&places)).tril().t().matmul(x)
 }
 
 fn shaped(value: Var, shape: &[usize], rule: &str) -> Var {

@@ -1,9 +1,12 @@
 //! Covariance functions, and their sums and products.
 
 mod bound;
+mod columns;
 mod distance;
 mod expression;
 mod family;
+mod period;
+mod start;
 
 use std::ops::{Add, Mul};
 use std::sync::Arc;
@@ -11,10 +14,12 @@ use std::sync::Arc;
 use ad_core::ndarray::{Array1, Array2, ArrayRef2};
 use ad_core::{Error, Result, Var, validate};
 pub(crate) use bound::BoundKernel;
-pub(crate) use family::Family;
+pub(crate) use distance::Route;
+pub(crate) use family::{AMPLITUDE, Family};
+pub(crate) use start::Scales;
 
 use crate::data::{compute, ranges, transposed};
-use crate::parameter::{Domain, Extent, Group, Hyperparameters, Parameter, Values, setters};
+use crate::parameter::{Domain, Extent, Group, Hyperparameters, Parameter, Role, Values, setters};
 
 /// A covariance function k(x, x′).
 ///
@@ -55,12 +60,14 @@ pub(crate) enum Operator {
 pub(crate) struct Term {
     pub family: Family,
     pub group: Group,
+    /// The input columns that it reads, if not all of them.
+    pub columns: Option<Vec<usize>>,
 }
 
 impl Kernel {
     fn of(family: Family) -> Self {
         let group = Group::new(family.name(), family.parameters());
-        Self { steps: vec![Step::Term(Term { family, group })] }
+        Self { steps: vec![Step::Term(Term { family, group, columns: None })] }
     }
 
     /// σ² exp(−r² / 2).
@@ -108,6 +115,12 @@ impl Kernel {
         Self::of(Family::White)
     }
 
+    /// xᵀF Fᵀx′, where `factor` holds the rows of a lower-triangular F. On the one-hot columns of some categories,
+    /// F Fᵀ is the covariance between them.
+    pub fn coregion() -> Self {
+        Self::of(Family::Coregion)
+    }
+
     /// σ² g(r²), for a `profile` g that acts on each entry of an array.
     ///
     /// ```
@@ -118,6 +131,9 @@ impl Kernel {
     }
 
     /// Any covariance function, written for one pair of input rows and batched by the engine.
+    ///
+    /// Unless one of its parameters is fixed, a fit rescales their starting values to the data's units. If none of
+    /// them scales the whole kernel, the fit adds one that does, `fitted_amplitude`.
     ///
     /// ```
     /// use gp::{Domain, Kernel};
@@ -134,7 +150,7 @@ impl Kernel {
     /// `start` has one value, and otherwise a vector.
     pub fn parameter(mut self, name: &str, domain: Domain, start: &[f64]) -> Result<Self> {
         match &mut self.steps[..] {
-            [Step::Term(Term { family: Family::Custom(_) | Family::Stationary(_), group })] => {
+            [Step::Term(Term { family: Family::Custom(_) | Family::Stationary(_), group, .. })] => {
                 group.declare(name, domain, start)?;
                 Ok(self)
             }
@@ -145,7 +161,7 @@ impl Kernel {
     /// Makes the input columns share each length scale that is left to the data.
     pub fn isotropic(mut self) -> Self {
         let parameters = self.groups_mut().flat_map(|group| &mut group.parameters);
-        parameters.filter(|p| p.name == "length_scale" && !p.given).for_each(|p| p.extent = Extent::Scalar);
+        parameters.filter(|p| p.role == Role::Length && !p.given).for_each(|p| p.extent = Extent::Scalar);
         self
     }
 
@@ -193,6 +209,15 @@ impl Kernel {
         self.steps.iter_mut().filter_map(|step| if let Step::Term(term) = step { Some(term) } else { None })
     }
 
+    pub(crate) fn term_mut(&mut self, index: usize) -> &mut Term {
+        self.terms_mut().nth(index).expect("the index is that of a term")
+    }
+
+    /// One term, under the name that it has here.
+    pub(crate) fn only(&self, index: usize) -> Self {
+        Self { steps: self.terms().skip(index).take(1).cloned().map(Step::Term).collect() }
+    }
+
     pub(crate) fn groups(&self) -> impl Iterator<Item = &Group> {
         self.terms().map(|term| &term.group)
     }
@@ -203,10 +228,6 @@ impl Kernel {
 
     pub(crate) fn constants(&self) -> Values {
         Values::constants(self.groups())
-    }
-
-    pub(crate) fn check_columns(&self, columns: usize) -> Result<()> {
-        self.groups().flat_map(|group| &group.parameters).try_for_each(|p| p.check_columns(columns))
     }
 
     /// Evaluates the expression, with the terms from left to right.
@@ -234,7 +255,7 @@ impl Kernel {
         self.steps.extend(other.steps);
         self.steps.push(Step::Combine(operator));
         let mut counts = std::collections::HashMap::new();
-        for Term { family, group } in self.terms_mut() {
+        for Term { family, group, .. } in self.terms_mut() {
             let count = counts.entry(family.name()).and_modify(|count| *count += 1).or_insert(1);
             group.label =
                 if *count == 1 { family.name().into() } else { format!("{}_{count}", family.name()) };

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ad_core::{Error, Var};
 
 use super::quadrature::{expectation, log_expectation};
+use super::{ByRow, softmax};
 use crate::parameter::Hyperparameters;
 use crate::tape::{Prediction, shaped};
 
@@ -20,19 +21,31 @@ pub(crate) enum Family {
     Probit,
     Poisson,
     StudentT,
-    Custom { log_density: Arc<LogDensity>, moments: Option<Arc<Moments>> },
+    /// Of one latent function for each class.
+    Softmax,
+    Custom {
+        log_density: Arc<LogDensity>,
+        moments: Option<Arc<Moments>>,
+    },
 }
 
-impl fmt::Debug for Family {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
+impl Family {
+    pub(super) fn name(&self) -> &'static str {
+        match self {
             Self::Gaussian => "gaussian",
             Self::Logit => "bernoulli",
             Self::Probit => "probit",
             Self::Poisson => "poisson",
             Self::StudentT => "student-t",
+            Self::Softmax => "softmax",
             Self::Custom { .. } => "custom",
-        })
+        }
+    }
+}
+
+impl fmt::Debug for Family {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
     }
 }
 
@@ -40,6 +53,7 @@ impl fmt::Debug for Family {
 #[derive(Clone, Copy)]
 pub(crate) struct BoundLikelihood<'a> {
     pub family: &'a Family,
+    pub by_row: ByRow,
     pub p: Hyperparameters<'a>,
     pub nodes: usize,
 }
@@ -58,17 +72,25 @@ impl BoundLikelihood<'_> {
                 let normaliser = power.lgamma() - (0.5 * freedom).lgamma() - 0.5 * (PI * spread).log();
                 normaliser - power * ((y - f).square() * spread.recip()).log1p()
             }
+            Family::Softmax => softmax::needs_every_class(),
             Family::Custom { log_density, .. } => {
                 shaped("the custom log density", log_density(self.p, y, f), &f.shape())
             }
         }
     }
 
-    /// E log p(y | f) for each row.
-    pub fn expected_log_density(self, y: Var, f: Prediction) -> Var {
+    /// E log p(y | f) for each row, from its inputs and the marginals of every latent function.
+    pub fn expected_log_density(self, x: Var, y: Var, latents: &[Prediction]) -> Var {
+        let f = latents[0];
         match self.family {
-            Family::Gaussian => self.log_density(y, f.mean) - 0.5 * f.variance / self.p.get("noise"),
-            Family::Poisson => y * f.mean - (f.mean + 0.5 * f.variance).exp() - (y + 1.0).lgamma(),
+            Family::Gaussian => {
+                normal_log_density(y - f.mean, self.noise(x)) - 0.5 * f.variance / self.noise(x)
+            }
+            Family::Poisson => {
+                let f = self.with_row_effect(x, f);
+                y * f.mean - (f.mean + 0.5 * f.variance).exp() - (y + 1.0).lgamma()
+            }
+            Family::Softmax => softmax::expected_log_density(self.p.get("intercepts"), y, latents),
             _ => expectation(self.nodes, f, |f| self.log_density(y, f)),
         }
     }
@@ -82,7 +104,7 @@ impl BoundLikelihood<'_> {
             Family::Poisson => ((y + 0.5).log(), (y + 0.5).sqrt().recip()),
             Family::StudentT => (y, self.p.get("scale")),
             // Nothing is known of the peak, so the nodes are spread almost evenly.
-            Family::Custom { .. } => (f.mean, 12.0 * f.variance.maximum(1e-100).sqrt()),
+            Family::Softmax | Family::Custom { .. } => (f.mean, 12.0 * f.variance.maximum(1e-100).sqrt()),
         };
         log_expectation(f, centre, width, |f| self.log_density(y, f))
     }
@@ -115,6 +137,7 @@ impl BoundLikelihood<'_> {
                 });
                 Prediction { mean, variance }
             }
+            Family::Softmax => Prediction { mean: softmax::needs_every_class(), ..f },
             Family::Custom { moments: None, .. } => {
                 let reason = "has only a log density; give it `moments` to predict observations";
                 let failure = Var::fail(Error::invalid("the custom likelihood", reason));

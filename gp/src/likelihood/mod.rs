@@ -4,7 +4,10 @@ mod family;
 mod joint;
 mod predictive;
 mod quadrature;
+mod rows;
 mod scores;
+pub(crate) mod softmax;
+mod start;
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -14,10 +17,11 @@ use ad_core::ndarray::{ArrayRef1, arr0};
 use ad_core::{Error, Result, Var, validate};
 pub(crate) use family::{BoundLikelihood, Family};
 pub use predictive::Output;
+pub(crate) use rows::ByRow;
 pub use scores::{Calibration, Metrics};
 
 use crate::data::choose;
-use crate::parameter::{Domain, Extent, Group, Hyperparameters, Parameter, Values, setters};
+use crate::parameter::{Domain, Extent, Group, Hyperparameters, Parameter, Role, Values, setters};
 use crate::tape;
 
 /// The distribution p(y | f) of an observation. A fit takes any starting value that was not set from the data.
@@ -27,21 +31,24 @@ use crate::tape;
 #[derive(Clone, Debug)]
 pub struct Likelihood {
     pub(crate) family: Family,
+    pub(crate) by_row: ByRow,
     pub(crate) group: Group,
     pub(crate) nodes: usize,
 }
 
 impl Likelihood {
-    /// The names that [`FromStr`] takes. It also takes `logit` for `bernoulli`.
+    /// The names that [`FromStr`] takes. It also takes `logit` for `bernoulli`, and for the likelihoods that differ
+    /// between rows `known-noise`, `varying-noise` and `poisson-exposure`.
     pub const NAMES: [&str; 5] = ["gaussian", "bernoulli", "probit", "poisson", "student-t"];
 
     fn of(family: Family, parameters: Vec<Parameter>) -> Self {
-        Self { family, group: Group::new("likelihood", parameters), nodes: 20 }
+        Self { family, by_row: ByRow::Same, group: Group::new("likelihood", parameters), nodes: 20 }
     }
 
     /// y ~ N(f, σ²), where the variance σ² is the parameter `noise`.
     pub fn gaussian() -> Self {
-        Self::of(Family::Gaussian, vec![Parameter::unset("noise", Domain::Positive, Extent::Scalar)])
+        let noise = Parameter::unset("noise", Domain::Positive, Extent::Scalar);
+        Self::of(Family::Gaussian, vec![noise.in_role(Role::Noise)])
     }
 
     /// Labels 0 and 1, with p(y = 1) = 1 / (1 + e⁻ᶠ).
@@ -123,12 +130,23 @@ impl Likelihood {
         matches!(self.family, Family::Logit | Family::Probit)
     }
 
+    fn name(&self) -> &'static str {
+        self.by_row.name().unwrap_or(self.family.name())
+    }
+
+    /// The likelihood that a saved model names, which may be one that only a fit can make.
+    pub(crate) fn saved_as(name: &str) -> Result<Self> {
+        let made = [Self::softmax(), Self::noise_by_output()].into_iter().find(|made| made.name() == name);
+        made.map_or_else(|| name.parse(), Ok)
+    }
+
     fn groups_mut(&mut self) -> impl Iterator<Item = &mut Group> {
         iter::once(&mut self.group)
     }
 
     pub(crate) fn bind<'a>(&'a self, values: &'a Values) -> BoundLikelihood<'a> {
-        BoundLikelihood { family: &self.family, p: values.of(&self.group), nodes: self.nodes }
+        let p = values.of(&self.group);
+        BoundLikelihood { family: &self.family, by_row: self.by_row, p, nodes: self.nodes }
     }
 
     /// Requires targets that the likelihood can produce. The error names the first row that it cannot.
@@ -156,14 +174,16 @@ impl FromStr for Likelihood {
 
     fn from_str(text: &str) -> Result<Self> {
         let name = if text.trim().eq_ignore_ascii_case("logit") { "bernoulli" } else { text };
+        let same = [Self::gaussian(), Self::bernoulli(), Self::probit(), Self::poisson(), Self::student_t()];
         let choices =
-            [Self::gaussian(), Self::bernoulli(), Self::probit(), Self::poisson(), Self::student_t()];
-        choose("likelihood", name, &Self::NAMES, &choices)
+            [&same[..], &[Self::known_noise(), Self::varying_noise(), Self::poisson_exposure()]].concat();
+        let names: Vec<_> = choices.iter().map(Self::name).collect();
+        choose("likelihood", name, &names, &choices)
     }
 }
 
 impl fmt::Display for Likelihood {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:?}", self.family)
+        f.write_str(self.name())
     }
 }

@@ -24,6 +24,7 @@ impl Likelihood {
     /// The mean and the variance of an observation, given normal marginals of f. For labels the mean is p(y = 1).
     pub fn observe(&self, latent: &Prediction) -> Result<Prediction> {
         latent.check()?;
+        self.check_same_for_all_rows()?;
         self.check_variance_exists()?;
         Prediction::compute(|| self.with_constants(|bound| bound.observe(latent.on_tape())))
     }
@@ -108,7 +109,7 @@ impl Likelihood {
                 ad_core::validate::finite("the Poisson rate", &counts)?;
                 counts
             }
-            Family::Custom { .. } => {
+            Family::Softmax | Family::Custom { .. } => {
                 return Err(refused(&"this likelihood cannot be sampled; sample the latent f"));
             }
         })
@@ -116,11 +117,12 @@ impl Likelihood {
 
     pub(super) fn check_pair(&self, latent: &Prediction, y: &ArrayRef1<f64>) -> Result<()> {
         latent.check()?;
+        self.check_same_for_all_rows()?;
         check_targets(y, latent.mean.len())?;
         self.check_support(y)
     }
 
-    pub(super) fn with_constants<T>(&self, formula: impl FnOnce(BoundLikelihood) -> T) -> T {
+    pub(crate) fn with_constants<T>(&self, formula: impl FnOnce(BoundLikelihood) -> T) -> T {
         formula(self.bind(&Values::constants([&self.group])))
     }
 

@@ -75,7 +75,7 @@ impl Likelihood {
         if self.is_gaussian() {
             let observed = self.observe(latent)?;
             let z = (y - observed.mean) / observed.variance.sqrt();
-            return compute(|| 0.5 + 0.5 * (Var::constant(&z) * 0.5f64.sqrt()).erf());
+            return compute(|| 0.5 * (Var::constant(&z) * -(0.5f64.sqrt())).erfc());
         }
         let rng = &mut seeded(0);
         let rank = |(row, &target): (usize, &f64)| {

@@ -22,7 +22,7 @@ impl FourierFeatures {
     /// Draws frequencies for inputs with this many columns, from one RBF, Matérn or rational quadratic kernel.
     pub fn new(kernel: &Kernel, columns: usize, frequencies: usize, rng: &mut impl Rng) -> Result<Self> {
         let unsupported = || Error::invalid("kernel", "must be one RBF, Matérn or rational quadratic term");
-        let [Term { family, group }] = kernel.terms().collect::<Vec<_>>()[..] else {
+        let [term @ Term { family, group, .. }] = kernel.terms().collect::<Vec<_>>()[..] else {
             return Err(unsupported());
         };
         if columns == 0 || frequencies == 0 {
@@ -41,13 +41,16 @@ impl FourierFeatures {
         };
         let gamma = Gamma::new(shape, shape.recip()).map_err(|e| Error::invalid("alpha", e.to_string()))?;
         let length = &group.find("length_scale").ok_or_else(unsupported)?.value;
-        let mut draws = normal((columns, frequencies), rng);
+        let chosen = term.chosen(columns);
+        let mut draws = normal((chosen.len(), frequencies), rng);
         for mut frequency in draws.columns_mut() {
             frequency *= rng.sample::<f64, _>(gamma).powf(power);
             frequency /= length;
         }
         validate::finite("frequencies", &draws)?;
-        Ok(Self { frequencies: draws, amplitude: (group.scalar("variance") / frequencies as f64).sqrt() })
+        let mut all = Array2::zeros((columns, frequencies));
+        chosen.iter().zip(draws.rows()).for_each(|(&column, draws)| all.row_mut(column).assign(&draws));
+        Ok(Self { frequencies: all, amplitude: (group.scalar("variance") / frequencies as f64).sqrt() })
     }
 
     /// The number of features, 2F.

@@ -1,9 +1,10 @@
 //! Normal distributions in natural parameters.
 
-use ad_core::linalg::{Cholesky, matvec, require_symmetric};
+use ad_core::linalg::{Cholesky, gram, matvec, require_symmetric};
 use ad_core::ndarray::{Array1, Array2, ArrayRef, ArrayRef1, ArrayView, Dimension, Slice};
-use ad_core::{Error, Result, validate};
+use ad_core::{Error, Result, Var, validate};
 
+use crate::data::compute;
 use crate::normal::{Normal, check_vector};
 
 /// N(μ, Λ⁻¹), whose natural parameters are η = (Λμ, −½Λ).
@@ -38,6 +39,12 @@ impl FullNatural {
         validate::positive("variance", variance)?;
         validate::fits("a full precision matrix", &[dim, dim], "use a diagonal one")?;
         Self::new(Array1::zeros(dim), Array2::from_diag_elem(dim, variance.recip()))
+    }
+
+    pub(crate) fn from_normal(normal: &Normal) -> Result<Self> {
+        let dim = normal.mean().len();
+        let root: Array2<f64> = compute(|| normal.on_tape().factor.solve_lower(Var::eye(dim)))?;
+        Self::new(normal.mean().clone(), gram(&root)?)
     }
 
     /// The mean μ.

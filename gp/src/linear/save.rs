@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::regression::Weights;
 use super::{DiagonalNatural, FullNatural, LinearRegression};
-use crate::file::{self, from_rows, to_rows};
+use crate::file::{self, Format, from_rows, to_rows};
 
-const FORMAT: &str = "curvlab-linear";
+const FORMAT: Format = Format { name: "curvlab-linear", version: 1 };
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
@@ -38,7 +38,7 @@ impl LinearRegression {
 
     /// Reads the text of [`to_json`](Self::to_json), ready to predict or to take more rows.
     pub fn from_json(text: &str) -> Result<Self> {
-        file::decode(text, FORMAT, |Saved { noise, mean, precision }| match precision {
+        file::decode(text, FORMAT, |Saved { noise, mean, precision }, _| match precision {
             Precision::Full(rows) => {
                 let precision = from_rows("precision", &rows, [mean.len(); 2], |_| mean.len())?;
                 Self::full(FullNatural::new(mean.into(), precision)?, noise)

@@ -40,19 +40,35 @@ impl Posterior {
         Ok(Self { lower, rotation: Some((matrix.into_shared(), values.into_shared())), mean })
     }
 
+    pub fn on_tape(&self) -> Factors {
+        let (lower, mean) = (Var::shared(self.lower.clone()), Var::shared(self.mean.clone()));
+        let shared =
+            |(matrix, values): (ArcArray2<f64>, ArcArray1<f64>)| (Var::shared(matrix), Var::shared(values));
+        Factors { lower, rotation: self.rotation.clone().map(shared), mean }
+    }
+
+    /// y − m(x) at an exact GP's rows, which is L w.
+    pub fn residuals(&self) -> Result<Array1<f64>> {
+        matvec(&self.lower, &self.mean)
+    }
+}
+
+/// A [`Posterior`] on the tape.
+#[derive(Clone, Copy)]
+pub(super) struct Factors {
+    pub lower: Var,
+    pub rotation: Option<(Var, Var)>,
+    pub mean: Var,
+}
+
+impl Factors {
     /// The change that the data make at some inputs, from their K_z∗.
-    pub fn at(&self, cross: Var) -> Change {
-        let (projected, explained) = match &self.rotation {
-            Some((matrix, values)) => {
-                (Var::shared(matrix.clone()).matmul(cross), column(Var::shared(values.clone())))
-            }
-            None => (Var::shared(self.lower.clone()).solve_lower(cross), Var::scalar(1.0)),
+    pub fn at(self, cross: Var) -> Change {
+        let (projected, explained) = match self.rotation {
+            Some((matrix, values)) => (matrix.matmul(cross), column(values)),
+            None => (self.lower.solve_lower(cross), Var::scalar(1.0)),
         };
-        Change {
-            mean: Var::shared(self.mean.clone()).matmul(projected),
-            projected,
-            weighted: explained * projected,
-        }
+        Change { mean: self.mean.matmul(projected), projected, weighted: explained * projected }
     }
 }
 

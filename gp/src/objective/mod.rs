@@ -1,16 +1,16 @@
 //! A model's objective on some data, as a function of one flat vector.
 
+mod anderson;
 mod natural;
 
 use std::sync::OnceLock;
 
 use ad_core::ndarray::{Array1, ArrayRef1};
-use ad_core::{Error, Function, Layout, Result, gradients, validate};
+use ad_core::{Cache, Error, Function, Layout, Plan, Result, gradients, validate};
 pub(crate) use natural::Natural;
 pub use natural::NaturalStep;
 
 use crate::data::{Data, outputs, typed};
-use crate::plans::Plans;
 use crate::state::State;
 use crate::{FitReport, Method, Model};
 
@@ -18,7 +18,8 @@ use crate::{FitReport, Method, Model};
 ///
 /// It is a function of a flat vector of the parameters that are not fixed, in the order kernel, mean, likelihood,
 /// `inducing.points` (M × D), `q.mean`, `q.factor` (M × M, of which the lower triangle is read). A positive
-/// parameter appears as its logarithm, and any other as it is. Higher is better.
+/// parameter appears as its logarithm, and any other as it is. Higher is better. The only priors in it are those
+/// that were set.
 ///
 /// ```
 /// use gp::Gp;
@@ -39,7 +40,7 @@ pub struct Objective {
     function: Function,
     natural: OnceLock<Natural>,
     /// By the number of rows.
-    minibatches: Plans<usize>,
+    minibatches: Cache<usize, Plan>,
 }
 
 impl Objective {
@@ -47,9 +48,17 @@ impl Objective {
         let (layout, start) = (state.layout(), state.flat());
         let function = Function::trace([layout.len()], |flat| {
             let (x, y) = data.on_tape();
-            state.bind(&state.values(flat)).objective(x, y, 1.0)
+            state.bind(&state.values(flat)).penalised(x, y, 1.0)
         })?;
-        Ok(Self { state, data, layout, start, function, natural: OnceLock::new(), minibatches: Plans::new() })
+        Ok(Self {
+            state,
+            data,
+            layout,
+            start,
+            function,
+            natural: OnceLock::new(),
+            minibatches: Cache::new(4),
+        })
     }
 
     /// The name and the place of each parameter in the flat vector.
@@ -89,10 +98,10 @@ impl Objective {
         self.check(parameters)?;
         let batch = self.data.select(rows);
         let estimate = |flat, x, y| {
-            let value = state.bind(&state.values(flat)).objective(x, y, count as f64 / rows.len() as f64);
+            let value = state.bind(&state.values(flat)).penalised(x, y, count as f64 / rows.len() as f64);
             vec![value, gradients(value, &[flat])[0]]
         };
-        let plan = self.minibatches.get(rows.len(), || state.plan(&batch, estimate))?;
+        let plan = self.minibatches.get_or_make(rows.len(), || state.plan(&batch, estimate))?;
         let [value, gradient] = outputs(plan.run(&batch.plan_inputs(parameters))?)?;
         Ok((value.sum(), typed(gradient)?))
     }
@@ -111,10 +120,10 @@ impl Objective {
 
     /// The model at these parameters, ready to predict.
     pub fn model(&self, parameters: &ArrayRef1<f64>) -> Result<Model> {
-        let report = FitReport::untrained(self.value(parameters)?, self.state.jitter);
-        let mut state = self.state.clone();
+        let (value, mut state) = (self.value(parameters)?, self.state.clone());
         state.set_flat(parameters)?;
-        Model::condition(state, &self.data, report)
+        let report = FitReport::untrained(value + state.present_penalty()?, state.jitter);
+        Model::new(state, &self.data, report)
     }
 
     pub(crate) fn natural(&self) -> Result<&Natural> {
@@ -122,7 +131,7 @@ impl Objective {
             return Ok(natural);
         }
         // Built outside the lock: a thread that waits for a parallel factorisation may be given this very call.
-        let natural = Natural::new(&self.state, &self.data, 1.0)?;
+        let natural = Natural::new(&self.state, &self.data, 1.0, None)?;
         Ok(self.natural.get_or_init(|| natural))
     }
 

@@ -3,11 +3,12 @@
 use ad_core::ndarray::{Array1, Array2, ArrayRef1};
 use ad_core::{Error, Plan, Result, Var, gradients};
 
+use super::anderson::Anderson;
 use crate::data::{Data, outputs, typed};
-use crate::likelihood::Family;
 use crate::linear::check_step;
 use crate::state::State;
-use crate::{Form, FullNatural, Method, blr_full_update};
+use crate::tape::dist_kl_divergence;
+use crate::{Form, FullNatural, Method, Normal, blr_full_update};
 
 /// What one natural-gradient step did.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,20 +25,33 @@ pub(crate) struct Natural {
     plan: Plan,
     form: Form,
     prior: FullNatural,
+    latents: usize,
 }
 
-/// The objective at one point, and the quadratic model of its expected log-likelihood in the whitened mean.
+/// The objective at one point, and the quadratic model of its expected log-likelihood in each whitened mean.
 pub(crate) struct Expansion {
     pub objective: f64,
+    /// L, where K_zz = L Lᵀ.
+    lower: Array2<f64>,
+    latents: Vec<Quadratic>,
+}
+
+impl Expansion {
+    /// The least objective that equals this one up to rounding.
+    fn lowest_equal(&self) -> f64 {
+        self.objective - 1e-11 * (1.0 + self.objective.abs())
+    }
+}
+
+struct Quadratic {
     q: FullNatural,
     gradient: Array1<f64>,
     hessian: Array2<f64>,
-    /// L, where K_zz = L Lᵀ.
-    lower: Array2<f64>,
 }
 
 impl Natural {
-    pub fn new(state: &State, batch: &Data, weight: f64) -> Result<Self> {
+    /// Each row stands for `weight` rows. The whitened prior is `earlier`, if that is given, and otherwise N(0, I).
+    pub fn new(state: &State, batch: &Data, weight: f64, earlier: Option<&Normal>) -> Result<Self> {
         let (Method::Svgp(form), Some(points)) = (state.method, state.inducing_points()) else {
             return Err(Error::invalid(
                 "method",
@@ -47,36 +61,43 @@ impl Natural {
         let plan = state.plan(batch, |flat, x, y| {
             let values = state.values(flat);
             let model = state.bind(&values);
-            let (q, a) = (model.whitened_q(), model.whitened_cross(x));
-            let f = model.marginals(q, a, x);
-            let expected = weight * model.likelihood.expected_log_density(y, f).sum();
-            // The Hessian of E g(f) in the mean of a normal f is twice its gradient in the variance.
-            let slopes = gradients(expected, &[q.mean, f.variance]);
-            let hessian = if let Family::StudentT | Family::Custom { .. } = state.likelihood.family {
-                let product = (a * slopes[1]).matmul(a.t());
-                product + product.t()
-            } else {
-                // The likelihood is log-concave, so the weights have a root and the product is symmetric.
-                let weighted = a * (-2.0 * slopes[1]).maximum(0.0).sqrt();
-                -weighted.matmul(weighted.t())
-            };
-            let root = q.factor.solve_lower(Var::eye(points.nrows())).t();
-            let objective = expected - q.kl_from_standard();
-            vec![objective, q.mean, root.matmul(root.t()), slopes[0], hessian, model.inducing_factor()]
+            let (each, a) = (model.whitened_q(), model.whitened_cross(x));
+            let f = model.marginals(&each, a, x);
+            let expected = weight * model.likelihood.expected_log_density(x, y, &f).sum();
+            let wrt: Vec<_> = each.iter().zip(&f).flat_map(|(q, f)| [q.mean, f.variance]).collect();
+            let mut results = vec![model.less_penalty(expected), model.inducing_factor()];
+            for (&q, slopes) in each.iter().zip(gradients(expected, &wrt).chunks(2)) {
+                results[0] -=
+                    earlier.map_or_else(|| q.kl_from_standard(), |p| dist_kl_divergence(q, p.on_tape()));
+                // The Hessian of E g(f) in the mean of a normal f is twice its gradient in the variance.
+                let hessian = if state.likelihood.has_concave_expectation() {
+                    // The weights have a root, so the product is symmetric.
+                    let weighted = a * (-2.0 * slopes[1]).maximum(0.0).sqrt();
+                    -weighted.matmul(weighted.t())
+                } else {
+                    let product = (a * slopes[1]).matmul(a.t());
+                    product + product.t()
+                };
+                let root = q.factor.solve_lower(Var::eye(points.nrows())).t();
+                results.extend([q.mean, root.matmul(root.t()), slopes[0], hessian]);
+            }
+            results
         })?;
-        Ok(Self { plan, form, prior: FullNatural::isotropic(points.nrows(), 1.0)? })
+        let prior =
+            earlier.map_or_else(|| FullNatural::isotropic(points.nrows(), 1.0), FullNatural::from_normal)?;
+        Ok(Self { plan, form, prior, latents: state.q.len() })
     }
 
     pub fn expand(&self, flat: &ArrayRef1<f64>, batch: &Data) -> Result<Expansion> {
-        let [objective, mean, precision, gradient, hessian, lower] =
-            outputs(self.plan.run(&batch.plan_inputs(flat))?)?;
-        Ok(Expansion {
-            objective: objective.sum(),
-            q: FullNatural::new(typed(mean)?, typed(precision)?)?,
-            gradient: typed(gradient)?,
-            hessian: typed(hessian)?,
-            lower: typed(lower)?,
-        })
+        let mut results = self.plan.run(&batch.plan_inputs(flat))?.into_iter();
+        let [objective, lower] = outputs(results.by_ref().take(2).collect())?;
+        let quadratic = |_| {
+            let [mean, precision, gradient, hessian] = outputs(results.by_ref().take(4).collect())?;
+            let q = FullNatural::new(typed(mean)?, typed(precision)?)?;
+            Ok(Quadratic { q, gradient: typed(gradient)?, hessian: typed(hessian)? })
+        };
+        let latents = (0..self.latents).map(quadratic).collect::<Result<_>>()?;
+        Ok(Expansion { objective: objective.sum(), lower: typed(lower)?, latents })
     }
 
     /// Steps q within `flat`, halving the step until `measure` finds an objective that is no lower. It gives the
@@ -89,11 +110,10 @@ impl Natural {
         measure: impl Fn(&ArrayRef1<f64>) -> Result<(f64, T)>,
     ) -> Result<Option<(NaturalStep, T)>> {
         check_step(longest)?;
-        let lowest = from.objective - ROUNDING * (1.0 + from.objective.abs());
         for step in (0..20).map(|halvings| longest * 0.5f64.powi(halvings)) {
             let attempt = self.moved(flat, from, step).and_then(|moved| Ok((measure(&moved)?, moved)));
             match attempt {
-                Ok(((objective, measured), moved)) if objective >= lowest => {
+                Ok(((objective, measured), moved)) if objective >= from.lowest_equal() => {
                     flat.assign(&moved);
                     return Ok(Some((NaturalStep { step, objective }, measured)));
                 }
@@ -105,15 +125,33 @@ impl Natural {
     }
 
     /// Steps q until the objective gains less than `tolerance`, and gives the objective there.
+    ///
+    /// The steps alone creep where labels are nearly certain, and where classes rise and fall together. So each is
+    /// extrapolated from the last few, unless that is no gain.
     pub fn optimise(&self, flat: &mut ArrayRef1<f64>, data: &Data, tolerance: f64) -> Result<f64> {
-        let mut here = self.expand(flat, data)?;
-        let mut longest = 1.0;
+        let measure = |flat: &ArrayRef1<f64>| self.expand(flat, data).map(|next| (next.objective, next));
+        let (mut here, mut longest, mut past) = (self.expand(flat, data)?, 1.0, Anderson::default());
         for _ in 0..100 {
-            let measure = |flat: &ArrayRef1<f64>| self.expand(flat, data).map(|next| (next.objective, next));
-            let Some((taken, next)) = self.step(flat, &here, longest, measure)? else { break };
+            let leap = self.moved(flat, &here, longest).and_then(|moved| {
+                let leap = past.extrapolate(flat, moved);
+                Ok((self.expand(&leap, data)?, leap))
+            });
+            let next = match leap {
+                Ok((next, leap)) if next.objective >= here.lowest_equal() => {
+                    flat.assign(&leap);
+                    next
+                }
+                Err(error) if !error.is_numerical() => return Err(error),
+                _ => {
+                    let first = if past.is_extrapolating() { longest } else { 0.5 * longest };
+                    let Some((taken, next)) = self.step(flat, &here, first, measure)? else { break };
+                    (longest, past) = ((1.5 * taken.step).min(1.0), Anderson::default());
+                    next
+                }
+            };
             let gain = next.objective - here.objective;
-            (here, longest) = (next, (1.5 * taken.step).min(1.0));
-            if gain <= tolerance * taken.step {
+            here = next;
+            if gain <= tolerance * longest {
                 break;
             }
         }
@@ -122,19 +160,18 @@ impl Natural {
 
     /// The number of entries that q takes at the end of the flat vector.
     pub fn q_len(&self) -> usize {
-        self.prior.mean().len() + self.prior.precision().len()
+        self.latents * (self.prior.mean().len() + self.prior.precision().len())
     }
 
     fn moved(&self, flat: &ArrayRef1<f64>, from: &Expansion, step: f64) -> Result<Array1<f64>> {
-        let mut q =
-            blr_full_update(&from.q, &self.prior, &from.gradient, &from.hessian, step)?.to_normal()?;
-        if self.form == Form::Unwhitened {
-            q = q.transformed(&from.lower)?;
+        let mut moved: Vec<f64> = flat.iter().take(flat.len() - self.q_len()).copied().collect();
+        for Quadratic { q, gradient, hessian } in &from.latents {
+            let mut q = blr_full_update(q, &self.prior, gradient, hessian, step)?.to_normal()?;
+            if self.form == Form::Unwhitened {
+                q = q.transformed(&from.lower)?;
+            }
+            moved.extend(q.mean().iter().chain(q.factor()));
         }
-        let others = flat.iter().take(flat.len() - self.q_len());
-        Ok(others.chain(q.mean()).chain(q.factor()).copied().collect())
+        Ok(moved.into())
     }
 }
-
-/// Two objectives this close, relative to their size, are equal up to rounding.
-const ROUNDING: f64 = 1e-11;

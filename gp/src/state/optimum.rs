@@ -3,7 +3,6 @@
 use ad_core::{Result, evaluate};
 
 use super::State;
-use super::formulas::Moments;
 use crate::data::{Data, typed};
 use crate::{FullNatural, Normal, blr_full_update};
 
@@ -12,8 +11,9 @@ pub(crate) fn gaussian_optimum(state: &State, data: &Data) -> Result<Normal> {
     let [gradient, hessian] = evaluate(|| {
         let (values, (x, y)) = (state.constants(), data.on_tape());
         let model = state.bind(&values);
-        let moments = Moments::of(model.whitened_cross(x), y - model.mean(x));
-        [moments.projected / model.noise(), -moments.gram / model.noise()]
+        let rows = model.evened(x, y);
+        let moments = rows.moments(model.inducing_factor());
+        [moments.projected / rows.noise, -moments.gram / rows.noise]
     })?;
     let prior = FullNatural::isotropic(gradient.len(), 1.0)?;
     blr_full_update(&prior, &prior, &typed(gradient)?, &typed(hessian)?, 1.0)?.to_normal()

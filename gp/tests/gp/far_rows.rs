@@ -62,8 +62,11 @@ fn among_the_training_rows_or_the_inducing_points() -> Result<()> {
 
 #[test]
 fn a_whole_fit() -> Result<()> {
-    let ((x, y), (x_new, y_new)) = (wave(80, 1, 0), wave(100, 1, 1));
-    for gp in [Gp::exact(), Gp::sgpr().inducing(15), Gp::exact().kernel("periodic".parse()?)] {
+    // Enough cycles for a periodogram.
+    let faster =
+        |(x, y): (Array2<f64>, Array1<f64>)| (x.clone(), y - x.column(0).sin() + (4.0 * &x.column(0)).sin());
+    let ((x, y), (x_new, y_new)) = (faster(wave(80, 1, 0)), faster(wave(100, 1, 1)));
+    for gp in [Gp::exact(), Gp::sgpr().inducing(25), Gp::exact().kernel("periodic*rbf".parse()?)] {
         let expected = gp.fit(&x, &y)?.metrics(&x_new, &y_new)?.rmse;
         let model = gp.fit(&with_row(&x, 1e20), &concatenate![Axis(0), y, array![0.0]])?;
         assert_relative_eq!(model.metrics(&x_new, &y_new)?.rmse, expected, max_relative = 0.05);

@@ -77,6 +77,7 @@ fn a_users_own_likelihood_matches_the_built_in_one() -> Result<()> {
     let fit = |likelihood: &Likelihood| {
         Gp::svgp()
             .likelihood(likelihood.clone())
+            .estimate(Estimate::Evidence)
             .tolerance(1e-9)
             .fix_inducing()
             .inducing_points(&wave(6, 1, 1).0)

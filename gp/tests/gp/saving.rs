@@ -108,7 +108,7 @@ fn a_truncated_file_says_so() {
 #[test]
 fn a_mismatched_file_names_the_part() {
     for (place, value, words) in [
-        ("/version", json!(2), "newer curvlab"),
+        ("/version", json!(3), "newer curvlab"),
         ("/format", json!("other"), "has the format"),
         ("/method", json!("exact"), "factor"),
         ("/kernel", json!("matern32"), "is not a parameter"),

@@ -1,5 +1,8 @@
 //! Data and assertions that the tests share.
 
+use std::f64::consts::TAU;
+
+use gp::ad_core::linalg::Cholesky;
 use gp::ad_core::random::{normal, seeded};
 use gp::ndarray::{Array1, Array2, ArrayRef, Axis, Dimension};
 use gp::{Gp, Kernel, Likelihood, Method, Result};
@@ -25,6 +28,19 @@ pub fn methods() -> impl Iterator<Item = Method> {
 pub fn given(method: Method) -> Result<Gp> {
     let kernel = Kernel::matern52().with("length_scale", 1.2)?.with("variance", 0.9)?;
     Ok(Gp::default().method(method).kernel(kernel).likelihood(Likelihood::gaussian().with("noise", 0.05)?))
+}
+
+/// The log evidence of a GP with a zero mean, and its mean and covariance at new rows, from the textbook's formulas.
+pub fn dense_posterior(
+    noisy: &Array2<f64>,
+    y: &Array1<f64>,
+    cross: &Array2<f64>,
+    prior: &Array2<f64>,
+) -> Result<(f64, Array1<f64>, Array2<f64>)> {
+    let cholesky = Cholesky::new(noisy)?;
+    let weights = cholesky.solve(y)?;
+    let evidence = -0.5 * (y.dot(&weights) + cholesky.log_determinant() + y.len() as f64 * TAU.ln());
+    Ok((evidence, weights.dot(cross), prior - cross.t().dot(&cholesky.solve(cross)?)))
 }
 
 /// Every number in a JSON array, however nested.

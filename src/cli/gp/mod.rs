@@ -1,104 +1,62 @@
 //! `curvlab gp`: fits or loads a Gaussian process, and predicts a table's rows.
 
 mod fit;
+mod load;
+mod options;
+mod page;
+mod predictions;
+mod rows;
 mod summary;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use ad_core::ndarray::{Array1, Array2, Axis};
-use gp::{Kernel, Likelihood, Method, Model, Prediction};
-use serde_json::{Value, json};
+use gp::AnyModel;
+use options::Options;
+use rows::Rows;
 
-use super::columns::{self, Columns, by_rows};
+use super::columns::Columns;
 use super::{Result, results, terminal};
+use crate::io::Encoding;
 use crate::io::output::Contents;
-use crate::io::{self, Encoding, Table, Targets};
 use crate::plot::OUTPUT_FOLDER;
 use crate::report;
 
 const MODEL: &str = "model.json";
 const PREDICTIONS: &str = "predictions.csv";
-const ONE_TARGET: &str = "a Gaussian process predicts one column; give one --target";
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("rows").args(["predict", "condition"]).multiple(true)))]
 pub(super) struct Arguments {
     /// The table to fit
     #[arg(value_name = "DATA.csv", required_unless_present = "load")]
     data: Option<PathBuf>,
     #[command(flatten)]
     columns: Columns,
-    /// exact, sgpr, sgpr-tighter, svgp or svgp-unwhitened [default: sgpr if the likelihood is Gaussian, else svgp]
-    #[arg(long)]
-    model: Option<Method>,
-    /// Sums and products of rbf, matern12, matern32, matern52, rational_quadratic, periodic, linear, constant and
-    /// white, such as 'rbf + periodic(period=1) * rbf' [default: rbf]
-    #[arg(long, value_name = "K")]
-    kernel: Option<Kernel>,
-    /// gaussian, bernoulli, probit, poisson or student-t [default: bernoulli for words or 0/1, else gaussian]
-    #[arg(long, value_name = "L")]
-    likelihood: Option<Likelihood>,
-    /// The number of inducing points [default: up to 128]
-    #[arg(long, value_name = "M")]
-    inducing: Option<usize>,
-    /// The most iterations that the fit may take
-    #[arg(long, value_name = "N")]
-    iterations: Option<usize>,
-    /// Seeds the choice of inducing points and minibatches
-    #[arg(long, value_name = "S", default_value_t = 0)]
-    seed: u64,
+    #[command(flatten)]
+    options: Options,
     /// The rows to predict, with columns matched by name [default: those of DATA.csv]
     #[arg(long, value_name = "NEW.csv")]
     predict: Option<PathBuf>,
-    /// Predicts with a saved model.json, in place of fitting
-    #[arg(long, value_name = "MODEL", requires = "predict")]
-    #[arg(conflicts_with_all = ["data", "model", "kernel", "likelihood", "inducing", "iterations", "seed"])]
+    /// Predicts each row of DATA.csv from the others
+    #[arg(long, conflicts_with_all = ["predict", "load", "latent"])]
+    leave_one_out: bool,
+    /// Also writes the mean and the variance of the latent function, which has no noise
+    #[arg(long)]
+    latent: bool,
+    /// Takes a saved model.json, in place of fitting
+    #[arg(long, value_name = "MODEL", requires = "rows", conflicts_with_all = ["data", "fitting"])]
     load: Option<PathBuf>,
+    /// Conditions the saved model on more rows, with no new fit, and saves the result
+    #[arg(long, value_name = "MORE.csv", requires = "load", conflicts_with = "data")]
+    condition: Option<PathBuf>,
     /// The folder for the results
     #[arg(long, value_name = "DIR", default_value = OUTPUT_FOLDER)]
     out: PathBuf,
 }
 
-/// A table as the model's arrays.
-struct Rows {
-    /// `"training"` or `"test"`.
-    split: &'static str,
-    table: Table,
-    x: Array2<f64>,
-    y: Option<Array1<f64>>,
-    /// The table's part of the report.
-    description: Value,
-}
-
-impl Rows {
-    fn new(split: &'static str, table: Table, encoding: &Encoding) -> Result<Self> {
-        let x = encoding.inputs(&table)?;
-        let y = encoding.has_targets(&table).then(|| encoding.targets(&table)).transpose();
-        let y = y.map_err(|error| format!("{error}, or remove the column to predict without scores"))?;
-        let description = columns::describe(&table, encoding);
-        Ok(Self { split, table, x, y: y.map(|y| y.remove_axis(Axis(1))), description })
-    }
-
-    fn predict(&self, model: &Model) -> Result<Prediction> {
-        by_rows(&self.table, |rows| model.predict(&self.x.slice_axis(Axis(0), rows)))
-    }
-
-    /// Prints the model's scores, if the targets are known, and returns the description with them.
-    fn score(&self, model: &Model) -> Result<Value> {
-        let mut description = self.description.clone();
-        if let Some(y) = &self.y {
-            let metrics = by_rows(&self.table, |rows| {
-                model.metrics(&self.x.slice_axis(Axis(0), rows), &y.slice_axis(Axis(0), rows))
-            })?;
-            terminal::say(format_args!("On {} {} rows: {}", y.len(), self.split, summary::metrics(&metrics)));
-            description["metrics"] = json!(metrics);
-        }
-        Ok(description)
-    }
-}
-
 /// A model, and the rows that it is applied to.
 struct Run {
-    model: Model,
+    model: AnyModel,
     encoding: Encoding,
     /// The new rows, or else the training rows.
     predicted: Rows,
@@ -106,56 +64,49 @@ struct Run {
     training: Option<Rows>,
 }
 
+impl Run {
+    /// The name of each of the model's predictions: its targets or its classes, by number where it has no names.
+    fn names(&self) -> Vec<String> {
+        match (&self.model, self.encoding.classes(), self.encoding.target_names()) {
+            (AnyModel::Classes(_), Some(classes), _) => classes.to_vec(),
+            (AnyModel::Classes(model), ..) => model.classes().iter().map(f64::to_string).collect(),
+            (.., names) if !names.is_empty() => names,
+            (AnyModel::One(_), ..) => vec!["the target".into()],
+            (model, ..) => (1..=model.target_dim()).map(|output| output.to_string()).collect(),
+        }
+    }
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<()> {
-    let names = if arguments.load.is_some() { &[PREDICTIONS][..] } else { &[PREDICTIONS, MODEL] };
-    let inputs = [&arguments.data, &arguments.predict, &arguments.load].map(Option::as_deref);
+    let is_new = arguments.load.is_none() || arguments.condition.is_some();
+    let names = if is_new { &[PREDICTIONS, MODEL][..] } else { &[PREDICTIONS] };
+    let inputs =
+        [&arguments.data, &arguments.load, &arguments.predict, &arguments.condition].map(Option::as_deref);
     let folder = results::prepare(&arguments.out, names, &inputs)?;
     let run = match inputs {
         [Some(data), ..] => fit::fit(arguments, data)?,
-        [_, Some(new), Some(saved)] => load(&arguments.columns, saved, new)?,
+        [_, Some(saved), ..] => load::load(arguments, saved)?,
         _ => return Err("give DATA.csv, or --load with --predict".into()),
     };
     let model = &run.model;
 
-    let settings = summary::settings(model);
+    let settings = summary::settings(&run)?;
     settings.iter().for_each(|(label, text)| terminal::say(format_args!("{label}: {text}")));
-    let mut report = json!({ "model": summary::model(model), "fit": model.report() });
+    let mut report = summary::report(&run)?;
     for rows in run.training.iter().chain([&run.predicted]) {
-        report[rows.split] = rows.score(model)?;
+        report[rows.split] = rows.score(model, &run.encoding)?;
     }
-    let prediction = run.predicted.predict(model)?;
-    let mut files = vec![(PREDICTIONS, Contents::Bytes(csv(&prediction).into()))];
-    if arguments.load.is_none() {
+    let (split, observed) = match arguments.leave_one_out {
+        true => ("left-out", run.predicted.leave_one_out(model)?),
+        false => (run.predicted.split, run.predicted.predict(|x| model.predict(x))?),
+    };
+    let latent =
+        if arguments.latent { run.predicted.predict(|x| model.predict_latent(x))? } else { Vec::new() };
+    let mut files = vec![(PREDICTIONS, Contents::Bytes(predictions::csv(&run, &observed, &latent)?))];
+    if is_new {
         files.push((MODEL, Contents::Bytes(model.to_json()?.into())));
     }
-    let pages = report::gp_report(&summary::page(&run, prediction)?, &results::provenance(settings))?;
+    let pages =
+        report::gp_outputs_report(&page::results(&run, split, observed)?, &results::provenance(settings))?;
     results::write(&folder, report, pages, files)
-}
-
-fn load(columns: &Columns, saved: &Path, new: &Path) -> Result<Run> {
-    let damaged = |reason: String| io::Error::file(saved, reason);
-    let bytes = io::read_file(saved)?;
-    let model =
-        Model::from_json(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| damaged(error.to_string()))?;
-    let table = columns.read_new(new)?;
-    let encoding = match model.metadata.get(Encoding::METADATA_KEY) {
-        Some(text) => columns.adopt(&table, &Encoding::from_json(text).map_err(damaged)?)?,
-        // A model that a script saved has no column names, and takes the columns in order.
-        None => columns.learn(&table, Targets::Numbers)?,
-    };
-    let (names, expected) = (encoding.input_names(), model.input_dim());
-    if encoding.target_names().len() > 1 {
-        return Err(ONE_TARGET.into());
-    }
-    if names.len() != expected {
-        let (found, names) = (names.len(), io::listed(names));
-        return Err(damaged(format!("takes {expected} inputs, but the table gives {found}: {names}")).into());
-    }
-    Ok(Run { predicted: Rows::new("test", table, &encoding)?, training: None, model, encoding })
-}
-
-/// `{:?}` gives the shortest text that reads back as the same number.
-fn csv(Prediction { mean, variance }: &Prediction) -> String {
-    let rows = mean.iter().zip(variance).map(|(mean, variance)| format!("{mean:?},{variance:?}\n"));
-    std::iter::once("mean,variance\n".to_owned()).chain(rows).collect()
 }

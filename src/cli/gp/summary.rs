@@ -1,42 +1,70 @@
-//! A model and its predictions as text, as JSON, and as the arrays that the page draws.
+//! A model and its scores as text and as JSON.
 
-use ad_core::ndarray::{Array1, Axis};
-use gp::{Metrics, Model, Prediction};
+use gp::{AnyModel, Metrics, Model};
 use serde_json::{Map, Value, json};
 
-use super::{Rows, Run};
+use super::Run;
 use crate::cli::Result;
 use crate::plot::significant;
-use crate::report::{GpCurve, GpResults, Observations};
 
-fn objective_name(model: &Model) -> &'static str {
+pub(super) fn objective_name(model: &Model) -> &'static str {
     if model.inducing_points().is_some() { "ELBO" } else { "log evidence" }
 }
 
-fn outcome(model: &Model) -> String {
+pub(super) fn outcome(model: &Model) -> String {
     let report = model.report();
     let verdict = if report.converged { "converged" } else { "did not converge" };
     format!("{verdict} in {} iterations ({})", report.iterations, report.stop)
 }
 
 /// Labels and text, for the terminal and for the page.
-pub(super) fn settings(model: &Model) -> Vec<(String, String)> {
-    let inducing = model.inducing_points().map(|z| format!(" with {} inducing points", z.nrows()));
-    let (method, kernel, likelihood) = (model.method(), model.kernel(), model.likelihood());
-    let objective = significant(model.report().objective, 7);
-    let mut settings = vec![
-        (
-            "Model".into(),
-            format!("{method}{}, kernel {kernel}, likelihood {likelihood}", inducing.unwrap_or_default()),
-        ),
-        ("Fit".into(), format!("{} {objective}; {}", objective_name(model), outcome(model))),
-    ];
-    for (name, values) in model.hyperparameters() {
-        const SHOWN: usize = 12;
-        let text: Vec<String> = values.iter().take(SHOWN).map(|&value| significant(value, 4)).collect();
-        settings.push((name, text.join(", ") + if values.len() > SHOWN { ", …" } else { "" }));
+pub(super) fn settings(run: &Run) -> Result<Vec<(String, String)>> {
+    let mut settings = Vec::new();
+    for (model, name) in run.model.fits().iter().zip(run.names()) {
+        let of = if run.model.fits().len() > 1 { format!(" of {name}") } else { String::new() };
+        let size = match (model.inducing_points(), model.hyperparameter_draws()) {
+            (_, draws @ 1..) => format!(" averaged over {draws} draws of the hyperparameters"),
+            (Some(points), _) => format!(" with {} inducing points", points.nrows()),
+            _ => String::new(),
+        };
+        let (method, kernel, likelihood) = (model.method(), kernel(run, model), model.likelihood());
+        let objective = significant(model.report().objective, 7);
+        settings.push((
+            format!("Model{of}"),
+            format!("{method}{size}, kernel {kernel}, likelihood {likelihood}"),
+        ));
+        settings
+            .push((format!("Fit{of}"), format!("{} {objective}; {}", objective_name(model), outcome(model))));
+        settings.extend(
+            model.hyperparameters().iter().map(|(name, values)| (format!("{name}{of}"), first_few(values))),
+        );
     }
-    settings
+    for (name, row) in run.names().iter().zip(correlations(run)?.into_iter().flatten()) {
+        settings.push((format!("Correlations of {name}"), first_few(&row)));
+    }
+    Ok(settings)
+}
+
+fn first_few(values: &[f64]) -> String {
+    const SHOWN: usize = 12;
+    let text: Vec<String> = values.iter().take(SHOWN).map(|&value| significant(value, 4)).collect();
+    text.join(", ") + if values.len() > SHOWN { ", …" } else { "" }
+}
+
+/// The kernel with its columns' names. Those of coregionalised outputs come after the inputs.
+fn kernel(run: &Run, model: &Model) -> String {
+    let names = [run.encoding.input_names(), run.names()].concat();
+    model.kernel().to_string_named(|column| names.get(column).cloned().unwrap_or_default())
+}
+
+/// Those between coregionalised outputs, by rows.
+fn correlations(run: &Run) -> Result<Option<Vec<Vec<f64>>>> {
+    Ok(match &run.model {
+        AnyModel::Outputs(model) if model.parts().len() < model.output_dim() => {
+            Some(model.correlations()?.outer_iter().map(|row| row.to_vec()).collect())
+        }
+        _ => None,
+    })
 }
 
 pub(super) fn metrics(metrics: &Metrics) -> String {
@@ -50,65 +78,25 @@ pub(super) fn metrics(metrics: &Metrics) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub(super) fn model(model: &Model) -> Value {
-    let hyperparameters = model.hyperparameters().into_iter().map(|(name, values)| (name, json!(values)));
-    json!({
-        "method": model.method().to_string(),
-        "kernel": model.kernel().to_string(),
-        "likelihood": model.likelihood().to_string(),
-        "inducing_points": model.inducing_points().map(|z| z.nrows()),
-        "hyperparameters": hyperparameters.collect::<Map<_, _>>(),
-    })
-}
-
-/// What the page shows. It scores the predicted rows, or the training rows where those have no targets.
-pub(super) fn page(run: &Run, prediction: Prediction) -> Result<GpResults> {
-    let Run { model, encoding, predicted, training } = run;
-    let (rows, prediction) = match training {
-        Some(training) if predicted.y.is_none() => (training, training.predict(model)?),
-        _ => (predicted, prediction),
+/// `model` and `fit`, which for independent outputs each hold an entry for every target.
+pub(super) fn report(run: &Run) -> Result<Value> {
+    let each = |describe: &dyn Fn(&Model) -> Value| match run.model.fits() {
+        [model] => describe(model),
+        several => run.names().into_iter().zip(several.iter().map(describe)).collect::<Map<_, _>>().into(),
     };
-    let known = |values: Array1<f64>| if rows.y.is_some() { values } else { Array1::zeros(0) };
-    let curve = match &encoding.input_names()[..] {
-        [input] => Some(curve(model, input, training.as_ref().unwrap_or(predicted), predicted)?),
-        _ => None,
-    };
-    Ok(GpResults {
-        target: encoding.target_names().pop().unwrap_or_else(|| "the target".into()),
-        observations: if model.likelihood().is_binary() {
-            Observations::Binary
-        } else {
-            Observations::Numbers
-        },
-        objective_name: objective_name(model).into(),
-        objective: model.report().trace.clone(),
-        split: rows.split.into(),
-        observed: rows.y.clone().unwrap_or_default(),
-        mean: known(prediction.mean),
-        variance: known(prediction.variance),
-        curve,
-        remarks: vec![format!("The fit {}.", outcome(model))],
-    })
-}
-
-/// The prediction over the range of both tables, with the points of the first.
-fn curve(model: &Model, input: &str, data: &Rows, other: &Rows) -> Result<GpCurve> {
-    const POINTS: usize = 600;
-    const Z_95: f64 = 1.959964;
-    let inputs = || data.x.iter().chain(&other.x).copied();
-    let grid = Array1::linspace(inputs().fold(f64::MAX, f64::min), inputs().fold(f64::MIN, f64::max), POINTS);
-    let at = grid.view().insert_axis(Axis(1));
-    let observed = model.predict(&at)?;
-    let edge = |of: &Prediction, side: f64| &of.mean + side * Z_95 * of.variance.sqrt();
-    let (lower, upper, band) = if model.likelihood().is_gaussian() {
-        (edge(&observed, -1.0), edge(&observed, 1.0), "95% interval of an observation")
-    } else {
-        // The expected observation rises with the latent function, so it carries that function's interval over.
-        let latent = model.predict_latent(&at)?;
-        let exactly = |side| Prediction { mean: edge(&latent, side), variance: Array1::zeros(POINTS) };
-        let [lower, upper] = [-1.0, 1.0].map(|side| model.likelihood().observe(&exactly(side)));
-        (lower?.mean, upper?.mean, "95% interval of the expected value")
-    };
-    let (x, y) = data.y.clone().map(|y| (data.x.column(0).to_owned(), y)).unwrap_or_default();
-    Ok(GpCurve { input: input.into(), x, y, grid, mean: observed.mean, lower, upper, band: band.into() })
+    let mut model = each(&|model| {
+        let hyperparameters = model.hyperparameters().into_iter().map(|(name, values)| (name, json!(values)));
+        json!({
+            "method": model.method().to_string(),
+            "kernel": kernel(run, model),
+            "likelihood": model.likelihood().to_string(),
+            "inducing_points": model.inducing_points().map(|z| z.nrows()),
+            "hyperparameter_draws": model.hyperparameter_draws(),
+            "hyperparameters": hyperparameters.collect::<Map<_, _>>(),
+        })
+    });
+    if let Some(correlations) = correlations(run)? {
+        model["correlations"] = json!(correlations);
+    }
+    Ok(json!({ "model": model, "fit": each(&|model| json!(model.report())) }))
 }

@@ -69,6 +69,12 @@ impl<'a> Column<'a> {
         (0..self.table.rows()).map(|row| self.number_at(row)).collect()
     }
 
+    /// The same, with NaN for each missing value.
+    pub(crate) fn numbers_with_gaps(self) -> Result<Array1<f64>> {
+        let number = |row| if cell::is_missing(self.cell(row)) { Ok(f64::NAN) } else { self.number_at(row) };
+        (0..self.table.rows()).map(number).collect()
+    }
+
     pub(crate) fn number_at(self, row: usize) -> Result<f64> {
         let text = self.cell(row);
         let value = self.table.notation.parse(text).ok_or_else(|| self.not_a_number(row))?;
