@@ -53,7 +53,7 @@ from ._estimate import (
     xdiag,
     xtrace,
 )
-from ._laplace import Divergence, Hyperparameters, Laplace, Predictive
+from ._laplace import Divergence, Hyperparameters, Laplace, Marginals, Predictive, Scores
 from ._operator import Eigenpairs, KroneckerFactors, KroneckerOptions, Matrix, Operator
 from ._problem import GgnFactors, Point, Problem
 from ._progress import Progress, progress
@@ -84,6 +84,7 @@ __all__ = [
     "Laplace",
     "LayerSummary",
     "LeftOut",
+    "Marginals",
     "Matrix",
     "Measurement",
     "Metric",
@@ -100,6 +101,7 @@ __all__ = [
     "Reference",
     "ResidualSplit",
     "Rung",
+    "Scores",
     "Solution",
     "SolveOptions",
     "SpectralDensity",

@@ -1,6 +1,6 @@
 """Traces, diagonals, spectra and solves of any symmetric matrix, from its products alone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
 from . import _native
@@ -83,16 +83,11 @@ def xdiag(matrix: Matrix, products: int, **budget: Unpack[Budget]) -> Estimate[A
     return _stochastic("xdiag", matrix, products, budget)
 
 
-def attainable(operator: Operator, options: Mapping[str, object]) -> Mapping[str, object]:
-    """The options, with a default tolerance that products in single precision can meet."""
-    return options if operator.dtype.itemsize == 8 else {"tolerance": 1e-4, **options}
-
-
 class LanczosOptions(TypedDict, total=False):
     """When a Lanczos iteration stops. Running out of steps is not an error: see `Eigenpairs.converged`."""
 
     tolerance: float
-    """On each residual, as a fraction of ‖A‖₂ (10⁻⁸, or 10⁻⁴ in single precision)."""
+    """On each residual, as a fraction of ‖A‖₂ (10⁻⁸). It is at least what the precision allows."""
     max_steps: int
     """The most products for each eigenpair (300)."""
     seed: int
@@ -106,17 +101,13 @@ def lanczos(
 ) -> Eigenpairs:
     """The `count` eigenpairs at one end of the spectrum. A repeated eigenvalue is found as often as it occurs."""
     operator = Operator(matrix)
-    return Eigenpairs._build(
-        _native.lanczos(operator._native, count, end, attainable(operator, options)), operator._like
-    )
+    return Eigenpairs._build(_native.lanczos(operator._native, count, end, options), operator._like)
 
 
 def extreme_eigenvalues(matrix: Matrix, **options: Unpack[LanczosOptions]) -> Eigenpairs:
     """The least and the greatest eigenpair, in that order, from one iteration."""
     operator = Operator(matrix)
-    return Eigenpairs._build(
-        _native.extreme_eigenvalues(operator._native, attainable(operator, options)), operator._like
-    )
+    return Eigenpairs._build(_native.extreme_eigenvalues(operator._native, options), operator._like)
 
 
 class QuadratureOptions(TypedDict, total=False):
@@ -171,7 +162,7 @@ class SolveOptions(TypedDict, total=False):
 
     damping: float
     tolerance: float
-    """On the residual, as a fraction of ‖b‖ (10⁻¹⁰, or 10⁻⁴ in single precision)."""
+    """On the residual, as a fraction of ‖b‖ (10⁻¹⁰). It is at least what the precision allows."""
     max_products: int
     """The default is 1,000."""
 
@@ -188,7 +179,7 @@ class Solution(Record):
 
 def _solve(name: str, matrix: Matrix, b: Array, preconditioner: Matrix, options: SolveOptions) -> Solution:
     operator, inverse = Operator(matrix), None if preconditioner is None else Operator(preconditioner)._native
-    solution = _native.solve(name, operator._native, doubles("b", b, 1), inverse, attainable(operator, options))
+    solution = _native.solve(name, operator._native, doubles("b", b, 1), inverse, options)
     return Solution._build(solution, Like.of(b))
 
 
@@ -197,7 +188,7 @@ def conjugate_gradient(
 ) -> Solution:
     """Solves a positive-definite system. Negative curvature raises `numpy.linalg.LinAlgError`.
 
-    The preconditioner approximates the inverse, as `G.kfac().inverse(damping)` does.
+    The preconditioner approximates the inverse of the damped matrix.
     """
     return _solve("conjugate_gradient", matrix, b, preconditioner, options)
 

@@ -1,14 +1,15 @@
 """The Laplace approximation: a Gaussian posterior from any curvature, with its evidence and predictions."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from . import _native
-from ._arrays import Array, Like
+from ._arrays import Array, Like, doubles
 from ._compare import Measurement
 from ._estimate import Estimate
 from ._operator import Matrix, Operator
-from ._problem import Point
+from ._problem import Point, Problem
 from ._record import Record
 
 
@@ -29,8 +30,17 @@ class Divergence(Record):
     log_evidence_difference: float
 
 
-class Predictive:
-    """A Gaussian over each row's outputs, which for a classifier are the logits. Arrays have the outputs' shape."""
+class Scores(Record):
+    """How well a posterior predicts held-out rows."""
+
+    log_loss: float
+    """The mean of minus the log of the predictive density, or of the probit probability."""
+    calibration_error: float | None
+    """For classification, the gap between the likeliest class's probability and how often it is right."""
+
+
+class Marginals:
+    """A Gaussian over each of a row's outputs, which for a classifier are the logits. Arrays have the outputs' shape."""
 
     def __init__(self, native: Any, like: Like, shape: tuple[int, ...]) -> None:
         self._native, self._like, self._shape = native, like, shape
@@ -46,10 +56,6 @@ class Predictive:
         """The variance v of each output, without noise."""
         return self._shaped(self._native.variance())
 
-    def covariance(self) -> Array:
-        """J P⁻¹ Jᵀ, as rows × outputs × outputs."""
-        return self._like(self._native.covariance())
-
     def observation_variance(self) -> Array:
         """For regression, the variance of a new target: v + σ²."""
         return self._shaped(self._native.observation_variance())
@@ -58,12 +64,20 @@ class Predictive:
         """For classification, the softmax or the sigmoid of μ / √(1 + π v / 8)."""
         return self._shaped(self._native.probit())
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {list(self._shape)}>"
+
+
+class Predictive(Marginals):
+    """The same, with the covariances between a row's outputs."""
+
+    def covariance(self) -> Array:
+        """J P⁻¹ Jᵀ, as rows × outputs × outputs."""
+        return self._like(self._native.covariance())
+
     def sampled_probabilities(self, samples: int, *, seed: int = 0) -> Estimate[Array]:
         """For classification, the mean of the probabilities over draws of the outputs."""
         return Estimate._build(self._native.sampled_probabilities(samples, seed), self._shaped)
-
-    def __repr__(self) -> str:
-        return f"<Predictive: {list(self._shape)}>"
 
 
 class Laplace:
@@ -123,6 +137,35 @@ class Laplace:
         """The same curvature with the hyperparameters that maximise the evidence at this θ."""
         return self._replaced(self._native.tuned(tune))
 
+    def tuned_on(self, held_out: Problem, tune: Literal["prior", "prior_and_noise"] = "prior") -> Self:
+        """The same curvature with the hyperparameters that give another problem's rows the least log loss."""
+        return self._replaced(self._native.tuned_on(self._covered(held_out), tune))
+
+    def tuned_by_layer(self) -> Self:
+        """The same curvature and noise, with the prior for each layer that maximises the evidence."""
+        return self._replaced(self._native.tuned_by_layer())
+
+    def with_layer_priors(self, priors: Mapping[str, float]) -> Self:
+        """The same curvature and noise, with these prior precisions for some of `problem.blocks`."""
+        now = self.layer_priors
+        if unknown := priors.keys() - now.keys():
+            raise ValueError(f"priors: {sorted(unknown)} are not among the layers {list(now)}")
+        return self._replaced(self._native.with_layer_priors(doubles("priors", list({**now, **priors}.values()), 1)))
+
+    @property
+    def layer_priors(self) -> dict[str, float]:
+        """The prior precision of each of `problem.blocks`."""
+        return dict(zip(self._point.problem.blocks, self._native.layer_priors(), strict=True))
+
+    def scores(self, held_out: Problem) -> Scores:
+        """Scores the predictions for the rows of another problem with the same model and loss."""
+        return Scores._build(self._native.scores(self._covered(held_out)))
+
+    def _covered(self, held_out: Problem) -> Any:
+        for inputs, _ in held_out._data:
+            self._point._model.cover(inputs)
+        return held_out._native
+
     @property
     def hyperparameters(self) -> Hyperparameters:
         """τ and σ²."""
@@ -150,11 +193,18 @@ class Laplace:
 
     def predict(self, inputs: Any) -> Predictive:
         """The outputs of the model linearised at θ, for a batch of inputs as the problem's data have them."""
+        return Predictive(*self._outputs(self._native.predict, inputs))
+
+    def marginals(self, inputs: Any) -> Marginals:
+        """`predict` without the covariances between outputs, and so in far less memory."""
+        return Marginals(*self._outputs(self._native.marginals, inputs))
+
+    def _outputs(self, find: Any, inputs: Any) -> tuple[Any, Like, tuple[int, ...]]:
         from ._torch.data import Inputs
 
-        batch, like = Inputs.of(inputs), self._point._like
+        batch = Inputs.of(inputs)
         shape = (len(batch), *self._point._model.cover(batch))
-        return Predictive(self._native.predict(batch.doubles()), like.beside(inputs), shape)
+        return find(batch.doubles()), self._point._like.beside(inputs), shape
 
     def divergence(self, second: "Laplace", *, seed: int = 0) -> Divergence:
         """KL(self ‖ second) and the difference in log evidence. The former is exact if that is affordable."""

@@ -13,7 +13,7 @@ from ._arrays import Like
 
 Convert = Callable[[Any], Any]
 
-_hints = functools.cache(typing.get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 @typing.dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -69,4 +69,6 @@ def _outline(value: Any, indent: str) -> str:
     if isinstance(value, dict):
         shown = ((name, item) for name, item in value.items() if item is not None)
         return "".join(f"{indent}{name}:{_outline(item, indent + '  ')}" for name, item in shown)
+    if getattr(value, "ndim", 0) > 1:
+        return f" <{' × '.join(map(str, value.shape))}>"
     return " " + (f"{value:.6g}" if isinstance(value, float) else str(value)).replace("\n", indent)

@@ -5,7 +5,7 @@ from typing import Unpack
 from . import _native
 from ._arrays import Array, doubles
 from ._compare import Measurement
-from ._estimate import SolveOptions, attainable
+from ._estimate import SolveOptions
 from ._operator import Matrix, Operator
 from ._problem import Point
 from ._record import Record
@@ -33,9 +33,7 @@ def scores(inverse: Matrix, train: Point, test: Point) -> Array:
 def iterative_inverse(matrix: Matrix, **options: Unpack[SolveOptions]) -> Operator:
     """(A + damping · I)⁻¹, whose products are solves by MINRES. One that misses the tolerance is a `RuntimeError`."""
     operator = Operator(matrix)
-    return operator._derived(
-        _native.iterative_inverse(operator._native, attainable(operator, options)), "inverse of {}"
-    )
+    return operator._derived(_native.iterative_inverse(operator._native, options), "inverse of {}")
 
 
 def agreement(reference: Array, approximation: Array) -> Agreement:

@@ -2,7 +2,7 @@
 //!
 //! A result becomes plain dicts, lists and arrays, from which the package builds the dataclass of the same name.
 
-use curvlab::ndarray::{Array, ArrayD, Dimension};
+use curvlab::ndarray::{Array, ArrayD, ArrayViewD, Dimension, IxDyn};
 use pyo3::buffer::PyBuffer;
 use pyo3::conversion::FromPyObjectOwned;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -27,6 +27,10 @@ impl<'py, D: Dimension> FromPyObject<'_, 'py> for Doubles<D> {
             .map(Self)
             .map_err(|error| PyValueError::new_err(error.to_string()))
     }
+}
+
+pub fn views(arrays: &[Doubles<IxDyn>]) -> Vec<ArrayViewD<'_, f64>> {
+    arrays.iter().map(|array| array.0.view()).collect()
 }
 
 /// Owns a result's memory for NumPy, which finds it through the array interface. Rust only ever frees it.

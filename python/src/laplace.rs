@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use curvlab::ad_core::{self, random::seeded};
 use curvlab::curvature::laplace::{self, Hyperparameters, Structure, Tune};
-use curvlab::ndarray::{Ix2, Ix3, IxDyn};
+use curvlab::ndarray::{Ix1, Ix2, Ix3, IxDyn};
 use pyo3::prelude::*;
 
 use crate::call::call;
-use crate::convert::{Doubles, Named, Object, Word, plain};
+use crate::convert::{Doubles, Named, Object, Word, plain, views};
 use crate::error::Result;
 use crate::estimate::entries;
 use crate::operator::Operator;
-use crate::problem::Point;
+use crate::problem::{Point, Problem};
 
 impl Named for Structure {
     const NAMES: &[(&str, Self)] = &[
@@ -76,6 +76,30 @@ impl Laplace {
         Self::make(py, move || own.tuned(tune.0))
     }
 
+    fn tuned_on(&self, py: Python, held_out: &Problem, tune: Word<Tune>) -> Result<Self> {
+        let (own, held_out) = (self.0.clone(), held_out.0.clone());
+        Self::make(py, move || own.tuned_on(&held_out, tune.0))
+    }
+
+    fn tuned_by_layer(&self, py: Python) -> Result<Self> {
+        let own = self.0.clone();
+        Self::make(py, move || own.tuned_by_layer())
+    }
+
+    fn with_layer_priors(&self, py: Python, priors: Doubles<Ix1>) -> Result<Self> {
+        let own = self.0.clone();
+        Self::make(py, move || own.with_layer_priors(&priors.0))
+    }
+
+    fn layer_priors(&self) -> Vec<f64> {
+        self.0.layer_priors().to_vec()
+    }
+
+    fn scores<'py>(&self, py: Python<'py>, held_out: &Problem) -> Result<Object<'py>> {
+        let (own, held_out) = (self.0.clone(), held_out.0.clone());
+        plain(py, &call(py, "scores", move || own.scores(&held_out))?)
+    }
+
     fn hyperparameters<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         plain(py, &self.0.hyperparameters())
     }
@@ -105,40 +129,55 @@ impl Laplace {
 
     fn predict(&self, py: Python, inputs: Vec<Doubles<IxDyn>>) -> Result<Predictive> {
         let own = self.0.clone();
-        call(py, "predict", move || {
-            let inputs: Vec<_> = inputs.iter().map(|input| input.0.view()).collect();
-            Ok(Predictive(Arc::new(own.predict_on(&inputs)?)))
-        })
+        Ok(Predictive(Arc::new(call(py, "predict", move || own.predict_on(&views(&inputs)))?)))
+    }
+
+    fn marginals(&self, py: Python, inputs: Vec<Doubles<IxDyn>>) -> Result<Marginals> {
+        let own = self.0.clone();
+        call(py, "marginals", move || own.marginals_on(&views(&inputs)).map(Marginals))
     }
 }
 
 #[pyclass(frozen)]
+pub struct Marginals(laplace::Marginals);
+
+#[pyclass(frozen)]
 pub struct Predictive(Arc<laplace::Predictive>);
 
-#[pymethods]
-impl Predictive {
-    fn mean(&self) -> Doubles<Ix2> {
-        Doubles(self.0.mean().clone())
-    }
+/// Gives a class the methods of the marginals, and any more.
+macro_rules! with_marginals {
+    ($class:ty { $($more:tt)* }) => {
+        #[pymethods]
+        impl $class {
+            fn mean(&self) -> Doubles<Ix2> {
+                Doubles(self.0.mean().clone())
+            }
 
+            fn variance(&self) -> Doubles<Ix2> {
+                Doubles(self.0.variance().to_owned())
+            }
+
+            fn observation_variance(&self) -> Result<Doubles<Ix2>> {
+                Ok(Doubles(self.0.observation_variance()?))
+            }
+
+            fn probit(&self) -> Result<Doubles<Ix2>> {
+                Ok(Doubles(self.0.probit()?))
+            }
+
+            $($more)*
+        }
+    };
+}
+
+with_marginals!(Marginals {});
+with_marginals!(Predictive {
     fn covariance(&self) -> Doubles<Ix3> {
         Doubles(self.0.covariance().clone())
-    }
-
-    fn variance(&self) -> Doubles<Ix2> {
-        Doubles(self.0.variance())
-    }
-
-    fn observation_variance(&self) -> Result<Doubles<Ix2>> {
-        Ok(Doubles(self.0.observation_variance()?))
-    }
-
-    fn probit(&self) -> Result<Doubles<Ix2>> {
-        Ok(Doubles(self.0.probit()?))
     }
 
     fn sampled_probabilities<'py>(&self, py: Python<'py>, samples: usize, seed: u64) -> Result<Object<'py>> {
         let own = self.0.clone();
         entries(py, call(py, "probabilities", move || own.sampled_probabilities(samples, &mut seeded(seed)))?)
     }
-}
+});

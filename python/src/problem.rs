@@ -61,7 +61,7 @@ impl Source for Loader {
 }
 
 #[pyclass(frozen)]
-pub struct Problem(curvature::Problem);
+pub struct Problem(pub curvature::Problem);
 
 #[pymethods]
 impl Problem {

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::call::call;
-use crate::convert::Doubles;
+use crate::convert::{Doubles, views};
 use crate::error::Result;
 
 /// The operators that have a rule, and so need no decomposition.
@@ -56,8 +56,7 @@ impl Program {
     /// The outputs f, as rows × entries.
     fn outputs(&self, py: Python, params: Doubles<Ix1>, inputs: Vec<Doubles<IxDyn>>) -> Result<Doubles<Ix2>> {
         let model = self.0.model()?;
-        let work =
-            move || model.predict_on(&params.0, &inputs.iter().map(|x| x.0.view()).collect::<Vec<_>>());
+        let work = move || model.predict_on(&params.0, &views(&inputs));
         Ok(Doubles(call(py, "checking the import", work)?))
     }
 

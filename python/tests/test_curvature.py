@@ -114,6 +114,12 @@ def test_laplace_for_classes(case):
     scaled = predictive.mean() / (1 + torch.pi / 8 * predictive.variance()).sqrt()
     assert relative(predictive.probit(), scaled.softmax(1)) < 1e-12
     assert relative(predictive.sampled_probabilities(50).value.sum(1), torch.ones(7)) < 1e-12
+    assert relative(posterior.marginals(case.x).variance(), predictive.variance()) < 1e-10
+    log_loss = nn.functional.cross_entropy(scaled, case.y).item()
+    assert posterior.scores(case.problem).log_loss == pytest.approx(log_loss)
+    assert posterior.tuned_on(case.problem).scores(case.problem).log_loss <= log_loss
+    assert posterior.with_layer_priors({"head": 5}).layer_priors == {"body.0": 2, "body.2": 2, "head": 5}
+    assert posterior.tuned_by_layer().log_evidence() > posterior.tuned().log_evidence()
     assert posterior.sample(5).shape == (5, case.problem.dim)
 
     assert posterior.divergence(curvlab.Laplace.from_operator(case.here, case.ggn, 2.0)).kl.value < 1e-10

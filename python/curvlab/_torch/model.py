@@ -41,7 +41,9 @@ class Model:
             self._run(rows)
             self.export = Export(module, rows)
             if self.export.program.names() != module.free:
-                raise ValueError("the module's parameters changed while it was exported; initialise lazy layers first")
+                raise ValueError(
+                    "the exported graph has other parameters than the module; make them all before the first call"
+                )
             outputs = self._run(rows)
             self._check_outputs(rows, outputs)
             self._check_gradient(rows, outputs)
