@@ -36,22 +36,22 @@ pub(super) fn findings(results: &StudyResults, last: &Checkpoint) -> Vec<String>
 /// What a study's budget left out, and how to ask for it. `None` if it left out nothing.
 pub fn left_out_note(results: &StudyResults) -> Option<String> {
     let cost = &results.cost;
-    let bytes = cost.left_out.iter().map(|item| item.bytes).reduce(f64::max)?;
+    let first = cost.left_out.first()?;
     let mut names: Vec<_> = cost.left_out.iter().take(MAX_NAMED).map(|item| item.what.clone()).collect();
     names.extend(
         (cost.left_out.len() > MAX_NAMED).then(|| format!("and {} more", cost.left_out.len() - MAX_NAMED)),
     );
-    let all = cost.planned + cost.left_out.iter().map(|item| item.operations).sum::<f64>();
-    let memory = match bytes > results.study.memory as f64 {
-        true => format!(", and `memory` towards {} bytes", significant(bytes, 2)),
-        false => String::new(),
-    };
+    let (operations, memory) = (cost.planned + first.operations, results.study.memory as f64);
+    let limits =
+        [("budget", operations, cost.budget, "operations"), ("memory", first.bytes, memory, "bytes")];
+    let short = limits.iter().filter(|(_, needed, limit, _)| needed > limit);
+    let raised: Vec<_> = short
+        .map(|(name, needed, _, unit)| format!("`{name}` past {} {unit}", significant(*needed, 2)))
+        .collect();
     Some(format!(
-        "Left out for their cost: {}. For more, raise `budget` from {} towards {} operations{memory}. Naming an \
-         approximation measures it at any cost.",
+        "Left out for their cost: {}. For the first, raise {}. Naming an approximation measures it at any cost.",
         names.join("; "),
-        significant(cost.budget, 2),
-        significant(all, 2),
+        raised.join(" and "),
     ))
 }
 
