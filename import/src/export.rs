@@ -5,7 +5,7 @@ use std::io::{Read, Seek};
 use std::sync::Arc;
 
 use ad_core::ndarray::{ArrayD, Axis, IxDyn};
-use ad_core::random::{RngExt, seeded};
+use ad_core::random::{Rng, RngExt, seeded};
 use ad_core::{Plan, Recording, Var, concatenate, select, stack, validate};
 
 use crate::archive::schema::{self, Meta, Range, Size};
@@ -61,6 +61,10 @@ impl Export {
         let export = Self { graph, inputs, fixed, ranges: program.range_constraints, rows };
         export.rehearse(state)?;
         Ok(export)
+    }
+
+    pub fn is_dynamic(&self) -> bool {
+        self.inputs.iter().any(|(_, meta, _)| meta.shape().is_none())
     }
 
     /// Whether it covers a sample whose inputs have these shapes.
@@ -137,9 +141,13 @@ impl Export {
                 let pairs = concatenate(&[pair(0), pair(rows - 1)], 1);
                 vec![select(pairs.abs().lt(f64::INFINITY), pairs, 0.0)]
             })?;
-            let mut arrays: Vec<_> = tensors.iter().map(|tensor| tensor.to_array()).collect();
-            for (seed, (shape, (.., kind))) in inputs.iter().zip(&self.inputs).enumerate() {
-                arrays.push(random_input(shape, *kind, seed as u64)?);
+            // Layers that start at zero would hide what lies behind them.
+            let rng = &mut seeded(0);
+            let mut nonzero = |x: f64| if x == 0.0 { rng.random_range(0.001..0.01) } else { x };
+            let mut arrays: Vec<_> =
+                tensors.iter().map(|tensor| tensor.to_array().mapv_into(&mut nonzero)).collect();
+            for (shape, (.., kind)) in inputs.iter().zip(&self.inputs) {
+                arrays.push(random_input(shape, *kind, rng)?);
             }
             let pairs =
                 plan.run(&arrays.iter().map(|array| array.view()).collect::<Vec<_>>())?.swap_remove(0);
@@ -157,9 +165,8 @@ impl Export {
 }
 
 /// Entries that nearly every model takes: fractions, or 0 and 1 for tokens and masks.
-fn random_input(shape: &[usize], kind: Kind, seed: u64) -> ad_core::Result<ArrayD<f64>> {
+fn random_input(shape: &[usize], kind: Kind, rng: &mut impl Rng) -> ad_core::Result<ArrayD<f64>> {
     validate::fits("the example", shape, "use fewer rows")?;
-    let rng = &mut seeded(seed);
     let mut array = ArrayD::from_shape_simple_fn(IxDyn(shape), || rng.random_range(0.1..0.9));
     if kind != Kind::Real {
         array.mapv_inplace(f64::round);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
-use std::io::{BufReader, Cursor, Read, Seek};
+use std::io::{BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -61,7 +61,8 @@ impl Program {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let failed = |source| Error::Io { path: path.as_ref().into(), source };
         let mut file = BufReader::new(File::open(&path).map_err(failed)?);
-        std::io::BufRead::fill_buf(&mut file).map_err(failed)?;
+        // A folder opens, and fails only when it is read.
+        file.fill_buf().map_err(failed)?;
         Self::read(file)
     }
 
@@ -161,21 +162,8 @@ impl Program {
     pub fn recording(&self, shapes: &[&[usize]]) -> ad_core::Result<Recording> {
         // An export for just these shapes is surer than a dynamic one, which may have assumed more than it says.
         let covering = self.exports().into_iter().filter(|export| export.accepts(shapes));
-        let export = covering
-            .min_by_key(|export| export.inputs.iter().any(|input| input.1.shape().is_none()))
-            .ok_or_else(|| {
-                let length =
-                    |length: &Option<usize>| length.map_or("dynamic".into(), |length| length.to_string());
-                let shape = |input: &Input| input.shape.iter().map(length).collect::<Vec<_>>().join(", ");
-                let known: Vec<_> = self
-                    .inputs()
-                    .iter()
-                    .map(|input| format!("`{}` [{}]", input.name, shape(input)))
-                    .collect();
-                let reason =
-                    format!("a row has shapes {shapes:?}, outside those exported: {}", known.join(", "));
-                ad_core::Error::invalid("inputs", reason)
-            })?;
+        let surest = covering.min_by_key(|export| export.is_dynamic());
+        let export = surest.ok_or_else(|| self.not_exported(shapes))?;
         let all: Vec<_> =
             self.free().map(|parameter| &parameter.shape[..]).chain(shapes.iter().copied()).collect();
         Recording::trace(&all, |vars| {
@@ -188,6 +176,18 @@ impl Program {
             });
             vec![export.sample(&parameters.collect::<Vec<_>>(), inputs)]
         })
+    }
+
+    fn not_exported(&self, shapes: &[&[usize]]) -> ad_core::Error {
+        let length = |length: &Option<usize>| length.map_or("dynamic".into(), |length| length.to_string());
+        let shown = |Input { name, shape, .. }: &Input| {
+            format!("`{name}` [{}]", shape.iter().map(length).collect::<Vec<_>>().join(", "))
+        };
+        let known = self.inputs().iter().map(shown).collect::<Vec<_>>().join(", ");
+        ad_core::Error::invalid(
+            "inputs",
+            format!("a row has shapes {shapes:?}, outside those exported: {known}"),
+        )
     }
 
     fn free(&self) -> impl Iterator<Item = &Parameter> {

@@ -79,12 +79,13 @@ fn diff(c: &Call) -> Var {
     let (x, axis) = c.along(-1);
     let parts: Vec<_> =
         [c.optional("prepend"), Some(x), c.optional("append")].into_iter().flatten().collect();
-    let x = concatenate(&parts, axis);
+    let order = c.size("n", 1);
+    let x = if order == 0 { x } else { concatenate(&parts, axis) };
     let step = |x: Var, _| {
         let difference = x.slice(axis, 1..) - x.slice(axis, ..x.dim(axis).saturating_sub(1));
         if c.gives(crate::Kind::Boolean) { difference.abs() } else { difference }
     };
-    (0..c.size("n", 1).min(x.dim(axis))).fold(x, step)
+    (0..order.min(x.dim(axis))).fold(x, step)
 }
 
 /// How far each entry of the last two axes lies above the chosen diagonal.

@@ -36,6 +36,8 @@ fn unsupported_operations_are_listed_together() {
 #[test]
 fn rows_that_meet_are_refused() {
     assert_mentions(refusal(&fixture("coupled.pt2")), &["without the others", "one row"]);
+    let at_zero = with_entry(&fixture("coupled.pt2"), "weight_0", |weights| weights.fill(0));
+    assert_mentions(refusal(&at_zero), &["without the others"]);
 }
 
 #[test]
