@@ -130,7 +130,7 @@ fn a_saved_model_takes_more_rows_and_rows_can_be_left_out() {
         (load(), column(&scratch, "t.csv", "x").insert_axis(Axis(1)), column(&scratch, "t.csv", "y"));
     assert_eq!(column(&scratch, PREDICTIONS, "mean"), model.leave_one_out(&x, &y).unwrap().mean);
 
-    scratch.write("first.json", &model.to_json().unwrap());
+    scratch.write("first.json", model.to_json().unwrap());
     scratch.run("gp --load first.json --condition t.csv");
     assert_eq!(load().predict(&x).unwrap(), model.condition(&x, &y).unwrap().predict(&x).unwrap());
 }

@@ -146,8 +146,8 @@ impl Gp {
         Self { training: Some(training), ..self }
     }
 
-    /// Sets the most iterations for each number of inducing points. The default is 1,000, and 0 gives the posterior at
-    /// the starting hyperparameters.
+    /// Sets the most iterations for each number of inducing points, and for choosing between SGPR's starts on many
+    /// rows. The default is 1,000, and 0 gives the posterior at the starting hyperparameters.
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations, ..self }
     }

@@ -38,7 +38,7 @@ impl<'a> Monitor<'a> {
         self.trace.len().saturating_sub(1)
     }
 
-    /// Allows this many more iterations.
+    /// Allows this many more iterations, unless the fit has been halted.
     pub fn allow(&mut self, iterations: usize) {
         self.max_iterations = self.iterations().saturating_add(iterations);
     }

@@ -142,6 +142,7 @@ impl<R: Rng> Fit<'_, R> {
             self.settle_hyperparameters(rough)?;
             if data.rows() > EXACT_ROWS {
                 self.race_plain_start(rough)?;
+                self.monitor.allow(self.gp.max_iterations);
             }
         }
         if is_large {
