@@ -94,7 +94,7 @@ class Data:
             raise TypeError(
                 f"data: expected (inputs, targets), or a loader or list of those, found {type(data).__name__}"
             )
-        self.source = [data] if self.is_pair else data
+        self.source: Iterable[Any] = [data] if self.is_pair else data
 
     def __iter__(self) -> Iterator[Batch]:
         for batch in self.source:

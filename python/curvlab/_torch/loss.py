@@ -15,7 +15,7 @@ from .export import Export
 from .model import TOLERANCES, Model, differ
 from .module import Module
 
-FUNCTIONS = {
+FUNCTIONS: dict[Callable[..., Any], type[nn.Module]] = {
     functional.cross_entropy: nn.CrossEntropyLoss,
     functional.mse_loss: nn.MSELoss,
     functional.binary_cross_entropy_with_logits: nn.BCEWithLogitsLoss,
