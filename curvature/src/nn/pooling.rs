@@ -11,10 +11,21 @@ pub fn avg_pool2d(image: Var, size: usize, stride: usize) -> Var {
     avg_pool(image, &[size; 2], &[Slide::new(stride, 0); 2])
 }
 
-/// The largest entry of each window, as in [`avg_pool2d`]. Among tied entries, the first takes the derivative.
+/// The largest entry of each window, as in [`avg_pool2d`]. Tied entries share the derivative equally, so that
+/// it has no preferred corner; [`max_pool`] follows PyTorch.
+///
+/// ```
+/// use curvature::ad_core::{Var, evaluate, grad};
+///
+/// let [slopes] = evaluate(|| [grad(|x| curvature::nn::max_pool2d(x, 2, 2).sum(), Var::ones([1, 2, 2]))])?;
+/// assert!(slopes.iter().all(|&slope| slope == 0.25));
+/// # Ok::<(), curvature::Error>(())
+/// ```
 #[track_caller]
 pub fn max_pool2d(image: Var, size: usize, stride: usize) -> Var {
-    max_pool(image, &[size; 2], &[Slide::new(stride, 0); 2]).values
+    let (sizes, slides) = ([size; 2], [Slide::new(stride, 0); 2]);
+    let all = windows(padded("max_pool2d", image, &sizes, &slides, 0.0), &sizes, &slides).move_axis(3, 2);
+    all.reshape([all.dim(0), all.dim(1) * all.dim(2), all.dim(3), all.dim(4)]).max_axis(1)
 }
 
 /// The mean of each window of a \[channels, …\] image, with a size and a [`Slide`] for each further axis.
