@@ -5,7 +5,8 @@
 //! ```
 //!
 //! ```
-//! use curvature::{Loss, Problem, ad_core::random, ndarray::array};
+//! use curvature::ad_core::{LinearOperator, random};
+//! use curvature::{Loss, Problem, ndarray::array};
 //! use curvlab_import::Program;
 //!
 //! let program = Program::open("tests/fixtures/convolutional.pt2")?;
