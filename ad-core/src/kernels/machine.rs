@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::memory::{Arena, doubles};
 use super::stage::{Run, Stage, THREADED_COST};
 use crate::hardware::{Real, for_each_piece, reserved, vectorised};
-use crate::tape::{Id, Shape};
+use crate::tape::{Graph, Id, Shape};
 use crate::{Error, Result, Task, Watch, validate};
 
 /// A graph that is ready to run.
@@ -21,8 +21,14 @@ pub(crate) trait Executor: Send + Sync {
     fn arena_bytes(&self) -> usize;
 
     /// `arena` comes from [`arena`](Self::arena). If it has served a run, the held inputs must be the same. Each
-    /// node's nanoseconds are added to `times`, unless that is empty.
-    fn run(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>], times: &[AtomicU64]) -> Result<Outcome>;
+    /// node's nanoseconds are added to `times`, unless that is empty. `graph` is the one that was planned.
+    fn run(
+        &self,
+        arena: &mut Arena,
+        inputs: &[ArrayViewD<f64>],
+        graph: &Graph,
+        times: &[AtomicU64],
+    ) -> Result<Outcome>;
 
     /// For each stage, its number of tiles, and the node of each step.
     fn outline(&self) -> Vec<(usize, Vec<Id>)>;
@@ -108,7 +114,13 @@ impl<T: Real> Executor for Program<T> {
         size_of::<T>() * self.arena
     }
 
-    fn run(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>], times: &[AtomicU64]) -> Result<Outcome> {
+    fn run(
+        &self,
+        arena: &mut Arena,
+        inputs: &[ArrayViewD<f64>],
+        graph: &Graph,
+        times: &[AtomicU64],
+    ) -> Result<Outcome> {
         self.check_inputs(inputs)?;
         let inputs: SmallVec<[_; 4]> = inputs.iter().map(|input| input.as_standard_layout()).collect();
         let size = |shape: &Shape| shape.iter().product();
@@ -128,6 +140,7 @@ impl<T: Real> Executor for Program<T> {
         let cost: f64 = stages.clone().map(|stage| stage.cost).sum();
         let task = (cost > 1e3 * THREADED_COST).then(|| Task::start("pass", cost as usize));
         let run = Run {
+            graph,
             task,
             spaces: spaces.collect(),
             scratch: &arena.scratch,

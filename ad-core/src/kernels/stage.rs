@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 use super::Kernel;
 use super::memory::Scratch;
 use crate::hardware::{Real, Turns, all_finite, for_each_tile};
-use crate::tape::Id;
-use crate::{Result, Task, Watch};
+use crate::tape::{Graph, Id};
+use crate::{Error, Result, Task, Watch};
 
 /// Less work than this, about ten microseconds, is not worth another thread.
 pub(crate) const THREADED_COST: f64 = 4e5;
@@ -84,6 +84,7 @@ pub(super) struct Run<'a, T> {
     /// The start of each space, in the order of [`Address::new`]. Scratch memory is each thread's own.
     pub spaces: SmallVec<[*mut T; 16]>,
     pub scratch: &'a Scratch,
+    pub graph: &'a Graph,
     pub primed: bool,
     /// Whether every check so far has passed.
     pub finite: AtomicBool,
@@ -96,6 +97,14 @@ pub(super) struct Run<'a, T> {
 
 // SAFETY: tiles that run at once write disjoint parts of the spaces, and totals are updated in turn.
 unsafe impl<T> Sync for Run<'_, T> {}
+
+/// A kernel's complaint about its argument, such as a token past the vocabulary, at the user's line.
+#[cold]
+fn located(error: Error, graph: &Graph, node: Id) -> Error {
+    let Error::InvalidArgument { reason, .. } = error else { return error };
+    let [operation, place] = graph.describe(graph.origin(node));
+    Error::invalid(format!("`{operation}` at {place}"), reason)
+}
 
 impl<T: Real> Stage<T> {
     pub fn new(
@@ -133,13 +142,15 @@ impl<T: Real> Stage<T> {
                 operands[count] = scratch.wrapping_add(self.workspace);
                 let operands = &operands[..=count];
                 // SAFETY: the planner placed these operands for this kernel, in spaces of the sizes it asked for.
-                unsafe {
+                let outcome = unsafe {
                     match &instruction.first {
-                        None => instruction.kernel.run(operands)?,
-                        Some(first) => turns
-                            .take(|| if tile == 0 { first } else { &instruction.kernel }.run(operands))?,
+                        None => instruction.kernel.run(operands),
+                        Some(first) => {
+                            turns.take(|| if tile == 0 { first } else { &instruction.kernel }.run(operands))
+                        }
                     }
-                }
+                };
+                outcome.map_err(|error| located(error, run.graph, instruction.node))?;
                 for &(index, len) in &instruction.checks {
                     // SAFETY: the kernel has just written these entries.
                     if !all_finite(unsafe { std::slice::from_raw_parts(operands[index], len) }) {

@@ -76,7 +76,11 @@ const CASES: &[fn(Var) -> Var] = &[
     },
     |x| {
         let window = Window { size: 2, stride: 1, dilation: 1 };
-        einsum("uv,uivj->ij", x.slice(0, ..2).slice(1, ..2), x.sin().windows(1, window).windows(0, window))
+        einsum(
+            "ouv,uivj->oij",
+            x.slice(0, ..3).slice(1, ..4).reshape([3, 2, 2]),
+            x.sin().windows(1, window).windows(0, window),
+        )
     },
     |x| x.windows(0, Window { size: 2, stride: 2, dilation: 1 }).exp(),
     |x| x.exp().tril() + x.square().triu() + x.diagonal().diag().matmul(x),

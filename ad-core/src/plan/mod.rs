@@ -173,7 +173,7 @@ impl Plan {
 
     fn run_in(&self, arena: &mut Arena, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
         let Outcome { outputs, non_finite } =
-            profile::timed(&self.0.graph, |times| self.0.executor.run(arena, inputs, times))?;
+            profile::timed(&self.0.graph, |times| self.0.executor.run(arena, inputs, &self.0.graph, times))?;
         if non_finite.is_none() {
             return Ok(outputs);
         }
@@ -195,7 +195,7 @@ impl Plan {
 
     fn run_or_blame(&self, inputs: &[ArrayViewD<f64>]) -> Result<Vec<ArrayD<f64>>> {
         let Compiled { executor, graph, probes, .. } = &*self.0;
-        let Outcome { outputs, non_finite } = executor.run(&mut executor.arena()?, inputs, &[])?;
+        let Outcome { outputs, non_finite } = executor.run(&mut executor.arena()?, inputs, graph, &[])?;
         let Some(bad) = non_finite else { return Ok(outputs) };
         let probes = probes.get_or_init(|| self.companion(diagnose::probes(graph)?));
         let classes: Vec<f64> =

@@ -118,7 +118,7 @@ fn whatever_has_a_value_has_right_derivatives() {
         match Function::trace([length], f).and_then(|function| function.eval(&x)) {
             Ok(_) => check_derivatives(f, &x).map_err(|error| error.to_string()),
             Err(Error::Shape { .. } | Error::NonFinite { .. } | Error::NotPositiveDefinite { .. }) => Ok(()),
-            Err(Error::InvalidArgument { name, .. }) if name == "gather" => Ok(()),
+            Err(Error::InvalidArgument { reason, .. }) if reason.contains("is not a position") => Ok(()),
             Err(error) => Err(error.to_string()),
         }
     });

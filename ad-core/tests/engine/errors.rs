@@ -101,7 +101,10 @@ fn a_non_finite_input_is_named_with_its_entry() {
 fn a_bad_position_is_named_when_the_function_runs() {
     let f = Function::trace([1], |position| Var::arange(3).gather(position)).unwrap();
     for position in [3.0, -1.0, 0.5, f64::NAN, f64::INFINITY, 1e300] {
-        assert_mentions(&message(f.eval(&array![position])), &["gather", &position.to_string(), "length 3"]);
+        assert_mentions(
+            &message(f.eval(&array![position])),
+            &["`gather` at", "errors.rs:", &position.to_string(), "length 3"],
+        );
     }
 }
 
