@@ -64,6 +64,20 @@ def bert() -> Subject:
     return Subject(model.eval(), torch.randint(30522, (8, 128)), torch.randint(2, (8,)))
 
 
+class Gate(nn.Module):
+    """The hard sigmoid, in a form that has a second derivative in PyTorch."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.relu6(x + 3) / 6
+
+
+def mobilenet() -> Subject:
+    model = timm.create_model("mobilenetv3_small_100")
+    for module in [module for module in model.modules() if hasattr(module, "gate")]:
+        module.gate = Gate()
+    return classifier(model, 1000, 8, 3, 224, 224)
+
+
 def vit() -> Subject:
     # PyTorch's fused attention has no second derivative.
     timm.layers.set_fused_attn(False)
@@ -77,6 +91,6 @@ SUBJECTS: dict[str, Callable[[], Subject]] = {
     "distilgpt2": lambda: gpt(768, 6, 12, 50257, 4, 128),
     "vit_tiny": vit,
     "bert_mini": bert,
-    "mobilenetv3": lambda: classifier(timm.create_model("mobilenetv3_small_100"), 1000, 8, 3, 224, 224),
+    "mobilenetv3": mobilenet,
     "lstm": lambda: classifier(Recurrent(), 10, 64, 100, 32),
 }

@@ -21,7 +21,8 @@ def doubles(name: str, value: Array, *ranks: int) -> NDArray[np.float64]:
     """The entries as doubles, in an array that must have one of these numbers of axes, if any are given."""
     if is_tensor(value):
         value = value.detach().cpu()
-        value = (value.double() if value.is_floating_point() else value).numpy(force=True)
+        # NumPy widens what it can hold, since its large arrays get huge pages and PyTorch's do not.
+        value = (value.float() if value.is_floating_point() and value.itemsize < 4 else value).numpy(force=True)
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         found = type(value).__name__ if array.dtype == object else array.dtype
@@ -60,10 +61,21 @@ class Like:
     def __call__(self, array: NDArray[np.float64]) -> Array:
         """An array from Rust as this kind."""
         if self.device is None:
-            with np.errstate(over="ignore"):
-                result: Array = array.astype(self.dtype, copy=False)
-        else:
-            result = sys.modules["torch"].from_numpy(array).to(self.device, self.dtype)
-        if result.dtype.itemsize < 8 and (abs(result) == np.inf).any() and np.isfinite(array).all():
-            raise OverflowError(f"the result reaches {abs(array).max():.3g}, which {self.name} cannot hold")
+            return _narrowed(array, self.dtype)
+        nearest = _narrowed(array, np.float64 if self.dtype.itemsize == 8 else np.float32)
+        result = sys.modules["torch"].from_numpy(nearest).to(self.device, self.dtype)
+        if self.dtype.itemsize < 4 and result.isinf().any() and np.isfinite(array).all():
+            raise _overflow(array, self.dtype)
         return result
+
+
+def _narrowed(array: NDArray[np.float64], dtype: Any) -> Array:
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            return array.astype(dtype, copy=False)
+    except FloatingPointError:
+        raise _overflow(array, np.dtype(dtype)) from None
+
+
+def _overflow(array: NDArray[np.float64], dtype: Any) -> OverflowError:
+    return OverflowError(f"the result reaches {abs(array).max():.3g}, which {dtype} cannot hold")

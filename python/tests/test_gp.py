@@ -96,5 +96,5 @@ def test_named_classes() -> None:
 
 
 def test_they_need_no_torch() -> None:
-    script = "import sys; sys.modules['torch'] = None; import curvlab; curvlab.GPRegressor().fit([[0], [1]], [0.5, 2])"
+    script = "import sys, curvlab; curvlab.GPRegressor().fit([[0], [1]], [0.5, 2]); assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

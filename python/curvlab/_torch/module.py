@@ -67,7 +67,7 @@ class Module:
         for name, tensor in [*self.module.named_parameters(), *self.module.named_buffers()]:
             if name not in free and tensor.numel():
                 entries = tensor.detach().cpu().to_dense().contiguous().reshape(-1)
-                checksum = zlib.crc32(entries.view(torch.uint8).numpy(), checksum)
+                checksum = zlib.crc32(entries.view(torch.uint8).numpy().data, checksum)
         return checksum
 
     def cast(self, tensor: torch.Tensor) -> torch.Tensor:
